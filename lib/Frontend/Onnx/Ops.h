@@ -77,6 +77,7 @@ llvm::ArrayRef<Op> fusedAttentionOps();
 llvm::ArrayRef<Op> indexOps();
 llvm::ArrayRef<Op> logicOps();
 llvm::ArrayRef<Op> normalizationOps();
+llvm::ArrayRef<Op> poolOps();
 llvm::ArrayRef<Op> productOps();
 llvm::ArrayRef<Op> quantizationOps();
 llvm::ArrayRef<Op> reductionOps();

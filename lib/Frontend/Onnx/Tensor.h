@@ -47,7 +47,7 @@ struct Tensor {
 /// (integers - zero) * scale. The last two broadcast, and `zero` may be absent.
 struct Quantization {
   Tensor integers, scale, zero;
-  /// The integers are the sums of a product.
+  /// The integers are the sums of a product or a pool.
   bool isProduct = false;
 
   bool isUniform() const { return scale.rank() == 0 && zero.rank() == 0; }
@@ -55,7 +55,18 @@ struct Quantization {
 
 /// The operation that a tensor came from, if a later one may undo or skip it.
 struct Origin {
-  enum Kind : uint8_t { Reshape, Permute, Broadcast, Concat, Convert, Equal };
+  enum Kind : uint8_t {
+    Reshape,
+    Permute,
+    Broadcast,
+    Concat,
+    Convert,
+    Equal,
+    /// Of two dequantized tensors.
+    Add,
+    /// Of what stands for integers, between two constants.
+    Clip,
+  };
 
   Kind kind;
   std::vector<Tensor> inputs;
