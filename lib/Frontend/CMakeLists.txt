@@ -19,6 +19,7 @@ epifuse_library(EpifuseFrontend
           Onnx/NormalizationOps.cpp Onnx/Ops.cpp Onnx/ProductOps.cpp Onnx/QuantizationOps.cpp
           Onnx/ReductionOps.cpp Onnx/Resize.cpp Onnx/ShapeOps.cpp Onnx/Tensor.cpp
           Onnx/TensorBuilder.cpp Onnx/Views.cpp
+          Images.cpp Onnx/Families.cpp Onnx/ImageOps.cpp
   LINK EpifuseDialect EpifuseOnnxModel EpifuseSupport
        MLIRAffineDialect MLIRArithDialect MLIRBufferizationDialect
        MLIRControlFlowDialect MLIRFuncDialect MLIRIndexDialect MLIRLinalgDialect MLIRMathDialect

@@ -1,9 +1,8 @@
 // Functions of floats. They are computed in f32, and rounded once to the type
 // of their input. NaN stays NaN wherever ONNX's formula keeps it.
 
-#include "Ops.h"
+#include "Families.h"
 #include "epifuse/Dialect/EpifuseOps.h"
-#include "epifuse/Dialect/Scalar.h"
 
 #include <array>
 #include <cmath>
@@ -17,11 +16,6 @@ namespace epifuse::onnx_import {
 template <typename ScalarOp>
 static Scalar apply(Scalar x) {
   return x.build<ScalarOp>(x.value);
-}
-
-static Scalar clamp(Scalar x, float least, float greatest) {
-  Scalar raised = select(x < least, least, x);
-  return select(raised > greatest, greatest, raised);
 }
 
 static Scalar expm1(Scalar x) { return apply<math::ExpM1Op>(x); }
@@ -96,16 +90,11 @@ static Scalar shrink(Scalar x, const Call &call) {
 using Plain = Scalar (*)(Scalar);
 using WithAttributes = Scalar (*)(Scalar, const Call &);
 
-static Tensor
-mapFloats(Call &call, ArrayRef<Tensor> inputs,
-          function_ref<Scalar(ArrayRef<Scalar> elements)> formula) {
-  if (!call.areFloats(inputs))
-    return {};
-  return call.build.map(
-      inputs, inputs[0].type, [&](ImplicitLocOpBuilder &b, ValueRange x) {
-        auto wrap = [&](Value element) { return Scalar{&b, element}; };
-        return formula(llvm::map_to_vector(x, wrap)).value;
-      });
+static Tensor mapFloats(Call &call, ArrayRef<Tensor> inputs,
+                        ScalarFormula formula) {
+  return call.areFloats(inputs)
+             ? mapScalars(call.build, inputs, formula, inputs[0].type)
+             : Tensor();
 }
 
 template <Plain Function>

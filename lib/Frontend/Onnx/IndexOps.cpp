@@ -1,5 +1,6 @@
 // Ops that take parts of tensors, and put them together.
 
+#include "Families.h"
 #include "Quantization.h"
 
 #include <array>
@@ -99,13 +100,15 @@ static Tensor concat(Call &call) {
                                        : Tensor();
 }
 
+/// What a negative amount of padding takes away.
+static Extent cutOf(const Extent &amount) {
+  return (amount * -1).hasNegativeTerms() ? Extent(0) : amount * -1;
+}
+
 Tensor pad(TensorBuilder &build, const Tensor &x, size_t axis,
            const Extent &before, const Extent &after, const Tensor &value) {
   if (build.hasFailed())
     return {};
-  auto cutOf = [](const Extent &amount) {
-    return (amount * -1).hasNegativeTerms() ? Extent(0) : amount * -1;
-  };
   auto filling = [&](const Extent &amount) {
     Shape shape = x.shape;
     shape[axis] = amount + cutOf(amount);
@@ -116,11 +119,58 @@ Tensor pad(TensorBuilder &build, const Tensor &x, size_t axis,
                      x.shape[axis] + before + after);
 }
 
+/// The `amount` elements that a mode other than constant puts in front of an
+/// axis, or else behind it.
+static Tensor borderOf(TensorBuilder &build, const Tensor &x, size_t axis,
+                       StringRef mode, const Extent &amount, bool isFront) {
+  const Extent &length = x.shape[axis];
+  if (mode == "edge") {
+    Shape shape = x.shape;
+    shape[axis] = amount;
+    return build.broadcastTo(
+        build.slice(x, axis, isFront ? 0 : length - 1, amount == 0 ? 0 : 1),
+        shape);
+  }
+  if (mode == "reflect")
+    return build.slice(x, axis, isFront ? amount : length - 2, amount,
+                       amount == 1 ? 1 : -1);
+  if (!isStatic({amount, length}) || amount.value() <= length.value() ||
+      length == 0)
+    return build.slice(x, axis, isFront ? length - amount : 0, amount);
+  // It wraps more than once.
+  Tensor places = build.range(
+      isFront ? length.value() - (amount.value() % length.value()) : 0, amount);
+  return build.gather(x, axis,
+                      build.map({places, build.integers({length}, {})},
+                                places.type,
+                                [](auto &b, ValueRange e) -> Value {
+                                  return arith::RemSIOp::create(b, e[0], e[1]);
+                                }));
+}
+
+/// The elements that negative amounts cut are gone before any are repeated.
+static Tensor padWithOwn(TensorBuilder &build, const Tensor &x, size_t axis,
+                         const Extent &before, const Extent &after,
+                         StringRef mode) {
+  if (build.hasFailed())
+    return {};
+  Tensor kept = build.slice(x, axis, cutOf(before),
+                            x.shape[axis] - cutOf(before) - cutOf(after));
+  if (build.hasFailed())
+    return {};
+  return build.concat(
+      {borderOf(build, kept, axis, mode, before + cutOf(before), true), kept,
+       borderOf(build, kept, axis, mode, after + cutOf(after), false)},
+      axis);
+}
+
 static Tensor padOp(Call &call) {
   TensorBuilder &build = call.build;
   Tensor x = call[0];
-  if (StringRef mode = call.text("mode", "constant"); mode != "constant")
-    return build.fail("its mode must be constant, not " + mode);
+  StringRef mode = call.text("mode", "constant");
+  if (!llvm::is_contained({"constant", "edge", "reflect", "wrap"}, mode))
+    return build.fail("its mode is constant, edge, reflect or wrap, not " +
+                      mode);
   Shape pads = call.sizes(1, "pads");
   SmallVector<int64_t> axes =
       call[3] ? call.constants(3, "axes")
@@ -130,9 +180,18 @@ static Tensor padOp(Call &call) {
   Tensor value = call[2] ? build.reshape(call[2], {})
                          : build.scalar(call.real("value", 0), x.type);
   value.isBool = x.isBool;
-  for (auto [index, axis] : enumerate(axes))
-    x = pad(build, x, call.resolve(axis, x.rank()), pads[index],
-            pads[index + axes.size()], value);
+  for (auto [index, given] : enumerate(axes)) {
+    size_t axis = call.resolve(given, x.rank());
+    const Extent &before = pads[index];
+    const Extent &after = pads[index + axes.size()];
+    if (before == 0 && after == 0)
+      continue;
+    x = mode == "constant"
+            ? pad(build, x, axis, before, after, value)
+            : moveElements(build, x, [&](const Tensor &part) {
+                return padWithOwn(build, part, axis, before, after, mode);
+              });
+  }
   return x;
 }
 

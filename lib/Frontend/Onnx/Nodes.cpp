@@ -116,9 +116,6 @@ static std::string findObstacle(const NodeProto &node) {
   const onnx::AttributeProto *group = findAttribute(node, "group");
   if (StringRef(name).contains("Conv") && group && group->i() > 1)
     return name + " with groups";
-  if (StringRef mode = stringAttribute(node, "mode", "");
-      name == "Pad" && !mode.empty() && mode != "constant")
-    return "Pad with the mode " + mode.str();
   return "";
 }
 

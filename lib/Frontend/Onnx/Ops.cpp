@@ -1,5 +1,7 @@
 #include "Ops.h"
 
+#include "Families.h"
+
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -111,7 +113,7 @@ const Op *findOp(StringRef name) {
     StringMap<const Op *> byName;
     for (ArrayRef<Op> family :
          {activationOps(), arithmeticOps(), attentionOps(), convolutionOps(),
-          einsumOps(), fusedAttentionOps(), indexOps(), logicOps(),
+          einsumOps(), fusedAttentionOps(), imageOps(), indexOps(), logicOps(),
           normalizationOps(), productOps(), quantizationOps(), reductionOps(),
           resizeOps(), shapeOps()})
       for (const Op &op : family)

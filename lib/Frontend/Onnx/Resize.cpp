@@ -1,164 +1,329 @@
-// Resize to static sizes, one axis after another. Each result is a weighted sum
-// of a few neighbours, whose places and weights are computed here. A constant,
-// such as a table of positions, is thus resized at compile time.
+// Resize, one axis after another. Each result is a weighted sum of a few
+// neighbours, whose places and weights are formulas in f32. With static sizes
+// they become constants, so a constant, such as a table of positions, is
+// resized at compile time.
 
-#include "Ops.h"
+#include "../Images.h"
+#include "Families.h"
 
 #include <array>
 #include <cmath>
+#include <numeric>
 
 using namespace mlir;
+using namespace epifuse::scalar;
 
 namespace epifuse::onnx_import {
 
 namespace {
 struct ResizedAxis {
   size_t axis;
-  int64_t from, to;
-  double scale;
+  Extent from, to;
+  /// Absent if only a call can tell `to / from`.
+  std::optional<float> scale;
+  /// The part of the axis that tf_crop_and_resize keeps.
+  float first = 0, last = 1;
 };
 } // namespace
 
-/// Where in the input the result's `position` lies.
-static double sourceOf(const Call &call, const ResizedAxis &r,
-                       int64_t position) {
-  StringRef mode = call.text("coordinate_transformation_mode",
-                             call.opset < 11 ? "asymmetric" : "half_pixel");
-  auto x = static_cast<double>(position);
-  auto from = static_cast<double>(r.from);
-  auto to = static_cast<double>(r.to);
-  double centred = ((x + 0.5) / r.scale) - 0.5;
-  if (mode == "asymmetric")
-    return x / r.scale;
-  if (mode == "align_corners")
-    return r.to == 1 ? 0 : x * (from - 1) / (to - 1);
-  if (mode == "pytorch_half_pixel")
-    return r.to == 1 ? 0 : centred;
-  if (mode == "half_pixel_symmetric")
-    return centred + (from / 2 * (1 - (to / (r.scale * from))));
-  if (mode != "half_pixel")
-    call.build.fail("its coordinate_transformation_mode " + mode +
-                    " is not supported");
-  return centred;
+/// Upsample, and Resize in its first opset, have few attributes.
+static bool isOld(const Call &call) {
+  return call.opset < 11 || call.node.op_type() == "Upsample";
 }
 
-static Tensor resizeToNearest(const Call &call, const Tensor &x,
-                              const ResizedAxis &r) {
-  StringRef mode = call.text("nearest_mode", "round_prefer_floor");
-  if (call.opset < 11)
-    mode = r.scale < 1 ? "ceil" : "floor";
-  Shape places;
-  for (int64_t position : llvm::seq(r.to)) {
-    // A float's rounding keeps a whole or half position what it should be.
-    double at = static_cast<float>(sourceOf(call, r, position));
-    double nearest = mode == "floor"               ? std::floor(at)
-                     : mode == "ceil"              ? std::ceil(at)
-                     : mode == "round_prefer_ceil" ? std::floor(at + 0.5)
-                                                   : std::ceil(at - 0.5);
-    places.push_back(
-        std::clamp<int64_t>(static_cast<int64_t>(nearest), 0, r.from - 1));
+static StringRef coordinatesOf(const Call &call) {
+  return call.text("coordinate_transformation_mode",
+                   isOld(call) ? "asymmetric" : "half_pixel");
+}
+
+static bool crops(const Call &call) {
+  return coordinatesOf(call) == "tf_crop_and_resize";
+}
+
+static StringRef roundingOf(const Call &call, const ResizedAxis &r) {
+  if (isOld(call))
+    return r.scale < 1.0F ? "ceil" : "floor";
+  return call.text("nearest_mode", "round_prefer_floor");
+}
+
+/// Where in the input each position of the result lies.
+static Tensor findSources(const Call &call, const ResizedAxis &r) {
+  TensorBuilder &build = call.build;
+  StringRef mode = coordinatesOf(call);
+  auto formula = [&](ArrayRef<Scalar> e) {
+    Scalar x = e[0];
+    Scalar from = e[1];
+    Scalar to = e[2];
+    Scalar scale = e[3];
+    if (mode == "asymmetric")
+      return x / scale;
+    if (mode == "align_corners")
+      return select(to > 1.0F, x * (from - 1.0F) / (to - 1.0F), 0.0F);
+    if (crops(call)) {
+      Scalar span = from - 1.0F;
+      return select(to > 1.0F,
+                    span * r.first +
+                        x * (r.last - r.first) * span / (to - 1.0F),
+                    span * (0.5F * (r.first + r.last)));
+    }
+    Scalar centre = (x + 0.5F) / scale;
+    if (mode == "tf_half_pixel_for_nn")
+      return centre;
+    if (mode == "pytorch_half_pixel")
+      return select(to > 1.0F, centre - 0.5F, 0.0F);
+    if (mode == "half_pixel_symmetric")
+      return centre - 0.5F + from * 0.5F * (-(to / (scale * from)) + 1.0F);
+    if (mode != "half_pixel")
+      build.fail("its coordinate_transformation_mode " + mode +
+                 " is not supported");
+    return centre - 0.5F;
+  };
+  Tensor from = asFloat(build, r.from);
+  Tensor to = asFloat(build, r.to);
+  return mapScalars(
+      build,
+      {convert(build, build.range(0, r.to, 1, ElementType::I32),
+               ElementType::F32),
+       from, to, r.scale ? build.scalar(*r.scale) : divide(build, to, from)},
+      formula);
+}
+
+static Scalar floor(Scalar x) { return x.build<math::FloorOp>(x.value); }
+static Scalar ceil(Scalar x) { return x.build<math::CeilOp>(x.value); }
+
+/// The elements of `x` at the whole numbers that `place` makes of `sources`, or
+/// at the nearer end of the axis.
+static Tensor pick(TensorBuilder &build, const Tensor &x, const ResizedAxis &r,
+                   const Tensor &sources, function_ref<Scalar(Scalar)> place) {
+  auto formula = [&](ArrayRef<Scalar> e) {
+    Scalar inside = clamp(place(e[0]), 0.0F, e[1] - 1.0F);
+    return inside.build<arith::FPToSIOp>(inside.builder->getI32Type(),
+                                         inside.value);
+  };
+  return build.gather(x, r.axis,
+                      mapScalars(build, {sources, asFloat(build, r.from)},
+                                 formula, ElementType::I32));
+}
+
+/// How often the nearest neighbour repeats each element, or 1 if it does
+/// something else.
+static int64_t repeatsOf(const Call &call, const ResizedAxis &r) {
+  if (!r.scale || *r.scale != std::trunc(*r.scale) ||
+      r.to != r.from * static_cast<int64_t>(*r.scale))
+    return 1;
+  StringRef mode = coordinatesOf(call);
+  StringRef rounding = roundingOf(call, r);
+  bool repeats = mode.contains("half_pixel") && rounding.starts_with("round");
+  if (mode == "tf_half_pixel_for_nn")
+    repeats = rounding == "floor";
+  if (mode == "asymmetric")
+    repeats = rounding == "floor" ||
+              (rounding == "round_prefer_floor" && r.scale == 2.0F);
+  return repeats ? static_cast<int64_t>(*r.scale) : 1;
+}
+
+static Tensor resizeToNearest(const Call &call, Tensor x,
+                              ArrayRef<ResizedAxis> axes) {
+  TensorBuilder &build = call.build;
+  SmallVector<int64_t> times(x.rank(), 1);
+  Shape shape = x.shape;
+  for (const ResizedAxis &r : axes) {
+    StringRef mode = roundingOf(call, r);
+    if (!llvm::is_contained(
+            {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"}, mode))
+      return build.fail("its nearest_mode " + mode + " is not supported");
+    shape[r.axis] = r.to;
+    times[r.axis] = repeatsOf(call, r);
+    if (times[r.axis] == 1)
+      x = pick(build, x, r, findSources(call, r), [&](Scalar at) {
+        return mode == "floor"               ? floor(at)
+               : mode == "ceil"              ? ceil(at)
+               : mode == "round_prefer_ceil" ? floor(at + 0.5F)
+                                             : ceil(at - 0.5F);
+      });
   }
-  return call.build.gather(
-      x, r.axis, call.build.integers(places, {r.to}, ElementType::I32));
+  if (x.shape == shape)
+    return x;
+  Tensor repeated =
+      build.layer(x, x.type, shape, [&](auto &arrays, ArrayRef<Value> v) {
+        return layers::repeatElements(arrays, v[0], times);
+      });
+  repeated.isBool = x.isBool;
+  return repeated;
 }
 
 /// Keys' cubic, whose slope at a distance of 1 is `a`.
-static double cubicWeight(double distance, double a) {
-  if (distance <= 1)
-    return ((((a + 2) * distance) - (a + 3)) * distance * distance) + 1;
-  return distance < 2 ? a * (distance - 1) * (distance - 2) * (distance - 2)
-                      : 0;
+static Scalar cubicWeight(Scalar distance, float a) {
+  Scalar near = (distance * (a + 2) - (a + 3)) * distance * distance + 1.0F;
+  Scalar rest = distance - 2.0F;
+  Scalar far = (distance - 1.0F) * a * rest * rest;
+  return select(distance < 1.0F, near, select(distance < 2.0F, far, 0.0F));
 }
 
 static Tensor interpolate(const Call &call, const Tensor &x,
                           const ResizedAxis &r, bool isCubic) {
+  // Each neighbour is a gather of its own.
+  constexpr float kWidest = 256;
   TensorBuilder &build = call.build;
-  double width =
-      call.integer("antialias", 0) != 0 ? std::max(1 / r.scale, 1.0) : 1;
-  auto reach = static_cast<int64_t>(std::ceil((isCubic ? 2 : 1) * width));
+  bool smooths = call.integer("antialias", 0) != 0;
+  if (smooths && !(r.scale >= 1 / kWidest))
+    return build.fail("with antialias, its scales must be known at compile "
+                      "time and be at least 1/256");
+  float width = smooths ? std::max(1 / *r.scale, 1.0F) : 1;
+  auto reach = static_cast<int64_t>(std::ceil(isCubic ? 2 * width : width));
   bool excludesOutside = call.integer("exclude_outside", 0) != 0;
-  double slope = call.real("cubic_coeff_a", -0.75F);
-  auto placeOf = [&](double at, int64_t tap) {
-    return static_cast<int64_t>(std::floor(at)) + tap;
-  };
-  auto weightOf = [&](double at, int64_t tap) {
-    int64_t place = placeOf(at, tap);
-    double distance = std::abs(static_cast<double>(place) - at) / width;
-    if (excludesOutside && (place < 0 || place >= r.from))
-      return 0.0;
-    return isCubic ? cubicWeight(distance, slope) : std::max(1 - distance, 0.0);
-  };
-  auto taps = llvm::seq_inclusive(1 - reach, reach);
-  std::vector<double> sources;
-  std::vector<double> totals(r.to);
-  for (auto [position, total] : llvm::enumerate(totals)) {
-    sources.push_back(sourceOf(call, r, static_cast<int64_t>(position)));
-    for (int64_t tap : taps)
-      total += weightOf(sources.back(), tap);
-  }
+  Tensor sources = findSources(call, r);
 
+  std::vector<std::pair<Tensor, Tensor>> terms;
+  Tensor total;
+  for (int64_t tap : llvm::seq_inclusive(1 - reach, reach)) {
+    auto placeOf = [&](Scalar at) {
+      return floor(at) + static_cast<float>(tap);
+    };
+    auto weightOf = [&](ArrayRef<Scalar> e) {
+      Scalar place = placeOf(e[0]);
+      Scalar distance = abs(place - e[0]) / width;
+      Scalar weight =
+          isCubic ? cubicWeight(distance, call.real("cubic_coeff_a", -0.75F))
+                  : select(distance < 1.0F, -distance + 1.0F, 0.0F);
+      if (!excludesOutside)
+        return weight;
+      return select(place < 0.0F, 0.0F, select(place < e[1], weight, 0.0F));
+    };
+    Tensor weights =
+        mapScalars(build, {sources, asFloat(build, r.from)}, weightOf);
+    total = total ? add(build, total, weights) : weights;
+    terms.emplace_back(pick(build, x, r, sources, placeOf), weights);
+  }
   Tensor sum;
-  for (int64_t tap : taps) {
-    Shape places;
-    auto weights = Array::allocate(ElementType::F32, r.to);
-    for (auto [position, at] : llvm::enumerate(sources)) {
-      places.push_back(std::clamp<int64_t>(placeOf(at, tap), 0, r.from - 1));
-      if (weights)
-        weights->setValue(position, weightOf(at, tap) / totals[position]);
-    }
-    Tensor factors = build.reshape(build.constant(std::move(weights)),
-                                   alongAxis(r.to, 0, x.rank() - r.axis));
+  for (auto &[neighbours, weights] : terms) {
+    if (width > 1 || excludesOutside)
+      weights = divide(build, weights, total);
     Tensor term =
-        multiply(build,
-                 build.gather(x, r.axis,
-                              build.integers(places, {r.to}, ElementType::I32)),
-                 factors);
+        multiply(build, neighbours,
+                 build.reshape(weights, alongAxis(r.to, 0, x.rank() - r.axis)));
     sum = sum ? add(build, sum, term) : term;
   }
   return sum;
 }
 
-static SmallVector<ResizedAxis> readAxes(const Call &call) {
-  // Its table of neighbours is held in memory.
-  constexpr double kLongest = 1 << 20;
+/// What tf_crop_and_resize finds outside of the input is one value.
+static Tensor extrapolate(const Call &call, const Tensor &x,
+                          const ResizedAxis &r) {
+  TensorBuilder &build = call.build;
+  Tensor sources = findSources(call, r);
+  Tensor inside = applyFunction(
+      build, "clip", {sources, build.scalar(0), asFloat(build, r.from - 1)});
+  Tensor stays = build.reshape(compare(build, "==", sources, inside),
+                               alongAxis(r.to, 0, x.rank() - r.axis));
+  return where(build, stays, x,
+               build.scalar(call.real("extrapolation_value", 0), x.type));
+}
+
+/// Whole positions are exact in f32 up to here.
+constexpr int64_t kLongest = 1 << 24;
+
+static Extent scaleLength(TensorBuilder &build, const Extent &length,
+                          float scale) {
+  constexpr int64_t kFinest = 256;
+  if (!(scale > 0 && scale <= kLongest))
+    build.fail("its scales must be above 0 and at most 2^24");
+  else if (length.isStatic())
+    return static_cast<int64_t>(
+        std::min(static_cast<float>(length.value()) * scale, 2.0F * kLongest));
+  else if (float parts = scale * kFinest; parts != std::trunc(parts))
+    build.fail("the scale of a run-time size must be a multiple of 1/256; "
+               "give the input a type that has static sizes");
+  if (build.hasFailed())
+    return 1;
+  auto parts = static_cast<int64_t>(scale * kFinest);
+  int64_t common = std::gcd(parts, kFinest);
+  return floorDivide(length * (parts / common), kFinest / common);
+}
+
+/// Absent unless it is the same for all sizes.
+static std::optional<float> ratioOf(const Extent &to, const Extent &from) {
+  if (isStatic({to, from}))
+    return static_cast<float>(to.value()) / static_cast<float>(from.value());
+  auto atOneSize = [](const Extent &length) {
+    return length.substitute([](unsigned) { return 1024; });
+  };
+  Extent above = atOneSize(to);
+  Extent below = atOneSize(from);
+  if (!isStatic({above, below}) || below == 0 || to * below != from * above)
+    return std::nullopt;
+  return ratioOf(above, below);
+}
+
+static void keepAspectRatio(const Call &call,
+                            MutableArrayRef<ResizedAxis> axes) {
+  StringRef policy = call.text("keep_aspect_ratio_policy", "stretch");
+  if (policy == "stretch" || axes.empty())
+    return;
+  if ((policy != "not_larger" && policy != "not_smaller") ||
+      !all_of(axes, [](auto &r) { return isStatic({r.from, r.to}); })) {
+    call.build.fail("its keep_aspect_ratio_policy must be stretch, or with "
+                    "static sizes not_larger or not_smaller");
+    return;
+  }
+  auto [least, greatest] = std::ranges::minmax(axes, {}, &ResizedAxis::scale);
+  for (ResizedAxis &r : axes) {
+    r.scale = (policy == "not_larger" ? least : greatest).scale;
+    r.to = std::llround(*r.scale * static_cast<float>(r.from.value()));
+  }
+}
+
+/// The axes that change.
+static SmallVector<ResizedAxis, 2> readAxes(const Call &call) {
+  TensorBuilder &build = call.build;
   Shape shape = call[0].shape;
-  SmallVector<int64_t> axes = call.integers("axes");
-  if (axes.empty())
-    axes = llvm::to_vector(llvm::seq<int64_t>(shape.size()));
+  SmallVector<int64_t> named = call.integers("axes");
+  if (named.empty())
+    named = llvm::to_vector(llvm::seq<int64_t>(shape.size()));
   Shape sizes = call.sizes(3, "sizes");
-  std::optional<Array> scales = call[call.opset < 11 ? 1 : 2].data;
+  std::optional<Array> scales = call.has("scales")
+                                    ? readFloats(call, "scales").data
+                                    : call[isOld(call) ? 1 : 2].data;
   size_t count = !sizes.empty() ? sizes.size()
                  : scales       ? scales->elementCount()
                                 : 0;
-  if (count != axes.size())
-    call.build.fail("it needs a size or a constant scale for each axis");
-  if (call.text("keep_aspect_ratio_policy", "stretch") != "stretch")
-    call.build.fail("its keep_aspect_ratio_policy must be stretch");
-  SmallVector<ResizedAxis> resized;
-  for (auto [index, given] : enumerate(axes)) {
+  if (count != named.size())
+    build.fail("it needs a size or a constant scale for each axis");
+  std::optional<Array> region = crops(call) ? call[1].data : std::nullopt;
+  if (crops(call) && (!region || region->elementCount() != 2 * count))
+    build.fail("its roi must be a constant start and end for each axis");
+
+  SmallVector<ResizedAxis, 2> axes;
+  for (auto [index, given] : enumerate(named)) {
     size_t axis = call.resolve(given, shape.size());
-    if (call.build.hasFailed())
-      break;
-    if (sizes.empty() ? scales->valueAt(index) == 1
-                      : sizes[index] == shape[axis])
-      continue;
-    if (!shape[axis].isStatic() ||
-        (!sizes.empty() && !sizes[index].isStatic())) {
-      call.build.fail("the axes that it changes need static sizes; give the "
-                      "input a type that has them");
-      break;
+    if (any_of(axes, [&](const ResizedAxis &r) { return r.axis == axis; }))
+      build.fail("it names an axis twice");
+    if (build.hasFailed())
+      return {};
+    ResizedAxis &r = axes.emplace_back(ResizedAxis{axis, shape[axis]});
+    r.scale = sizes.empty() ? static_cast<float>(scales->valueAt(index))
+                            : ratioOf(sizes[index], r.from);
+    r.to = !sizes.empty()    ? sizes[index]
+           : r.scale == 1.0F ? r.from
+                             : scaleLength(build, r.from, *r.scale);
+    if (region) {
+      r.first = static_cast<float>(region->valueAt(index));
+      r.last = static_cast<float>(region->valueAt(index + count));
     }
-    auto from = static_cast<double>(shape[axis].value());
-    double to = sizes.empty()
-                    ? static_cast<float>(from * scales->valueAt(index))
-                    : static_cast<double>(sizes[index].value());
-    if (!(to >= 1 && to <= kLongest && from >= 1 && from <= kLongest))
-      call.build.fail("the axes that it changes must have 1 to 2^20 elements");
-    else
-      resized.push_back({axis, shape[axis].value(), static_cast<int64_t>(to),
-                         sizes.empty() ? scales->valueAt(index) : to / from});
   }
-  return resized;
+  if (!sizes.empty())
+    keepAspectRatio(call, axes);
+  llvm::erase_if(axes, [&](const ResizedAxis &r) {
+    return r.from == r.to && (!sizes.empty() || r.scale == 1.0F) &&
+           r.first == 0 && r.last == 1;
+  });
+  for (const ResizedAxis &r : axes)
+    for (const Extent &length : {r.from, r.to})
+      if (!length.isValid() ||
+          (length.isStatic() &&
+           (length.value() < 1 || length.value() > kLongest)))
+        build.fail("the axes that it changes must have 1 to 2^24 elements");
+  return axes;
 }
 
 static Tensor resize(Call &call) {
@@ -168,18 +333,39 @@ static Tensor resize(Call &call) {
     return build.fail("its mode is nearest, linear or cubic, not " + mode);
   if (mode != "nearest" && !call.areFloats(call[0]))
     return {};
-  SmallVector<ResizedAxis> axes = readAxes(call);
-  Tensor x = axes.empty() ? call[0] : build.foldPermuted(call[0]);
-  for (const ResizedAxis &axis : reverse(axes))
-    if (!build.hasFailed())
-      x = mode == "nearest" ? resizeToNearest(call, x, axis)
-                            : interpolate(call, x, axis, mode == "cubic");
-  return x.type == call[0].type ? x : convert(build, x, call[0].type);
+  SmallVector<ResizedAxis, 2> axes = readAxes(call);
+  if (axes.empty() || build.hasFailed())
+    return call[0];
+  // With the channels last, each gather moves whole vectors.
+  Tensor given = build.foldPermuted(call[0]);
+  bool isImage = !given.data && given.rank() > 2 &&
+                 all_of(axes, [](const ResizedAxis &r) { return r.axis >= 2; });
+  for (ResizedAxis &r : axes)
+    r.axis -= isImage ? 1 : 0;
+
+  auto resample = [&](const Tensor &input) {
+    Tensor x = isImage ? toChannelsLast(build, input) : input;
+    if (mode == "nearest")
+      x = resizeToNearest(call, x, axes);
+    for (const ResizedAxis &r : reverse(axes))
+      if (mode != "nearest" && !build.hasFailed())
+        x = interpolate(call, x, r, mode == "cubic");
+    for (const ResizedAxis &r : axes)
+      if (crops(call) && !build.hasFailed())
+        x = extrapolate(call, x, r);
+    if (x.type != input.type)
+      x = convert(build, x, input.type);
+    return isImage ? toChannelsFirst(build, x) : x;
+  };
+  return mode == "nearest" && !crops(call)
+             ? moveElements(build, given, resample)
+             : resample(given);
 }
 
 ArrayRef<Op> resizeOps() {
   static constexpr auto kOps = std::to_array<Op>({
       {"Resize", resize},
+      {"Upsample", resize},
   });
   return kOps;
 }

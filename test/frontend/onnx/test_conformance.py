@@ -25,22 +25,20 @@ INDEXING = """concat constantofshape expand gather gatherelements gathernd pad r
 REDUCTIONS = """argmax argmin cumsum einsum reducel1 reducel2 reduce_log_sum reduce_log_sum_exp
     reducemax reducemean reducemin reduceprod reducesum reducesumsquare"""
 LAYERS = """attention conv convinteger layernormalization lpnormalization rmsnormalization resize
-    rotaryembedding"""
+    rotaryembedding depthtospace spacetodepth groupnormalization instance_normalization lrn upsample"""
 TYPES = {
     getattr(TensorProto, name)
     for name in ("FLOAT", "FLOAT16", "BFLOAT16", "INT64", "INT32", "INT8", "UINT8", "BOOL")
 }
 # The inputs that are needed at compile time. A case has them as inputs of its graph.
 AFTER_THE_DATA = "CumSum Expand Pow Reduce Reshape Resize Slice Split Squeeze Tile Unsqueeze"
+AFTER_THE_DATA += " Upsample"
 CONSTANT_INPUTS = dict.fromkeys(AFTER_THE_DATA.split(), range(1, 5))
 CONSTANT_INPUTS |= {"ConstantOfShape": [0], "Range": [0, 1, 2], "Pad": [1, 3]}
 # Forms that we lack, by a part of their case's name, with the words of the refusal.
 REFUSED = {
-    r"(edge|reflect|wrap)_pad|negative_pad_(axes|edge|reflect|wrap)": "Pad with the mode",
     r"^test_mod_.*float": "only for integers",
     r"^test_pow(_example|_bcast_array|_types.*)?$": "exponent must be one constant",
-    r"tf_crop_and_resize": "tf_crop_and_resize is not supported",
-    r"not_(larger|smaller)": "keep_aspect_ratio_policy must be stretch",
 }
 
 
