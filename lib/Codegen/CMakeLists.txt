@@ -8,8 +8,9 @@ epifuse_library(EpifuseCodegen
     Product/PlanCacheBlocks.cpp Product/PlanProduct.cpp Product/PlanRegisterTiles.cpp
     Product/QuadTranspose.cpp Product/Step.cpp Product/Tile.cpp Product/TileBlock.cpp
     Product/TileProduct.cpp Product/VectorizeConversions.cpp Product/VectorizeDots.cpp
-    Product/VectorizePack.cpp Product/VectorizeTile.cpp Product/ZeroPoints.cpp
-    Loop/LoopAccess.cpp Loop/RowReduction.cpp Loop/Step.cpp Loop/Vectorize.cpp
+    Product/VectorizePack.cpp Product/VectorizeTile.cpp Product/VectorizeWindows.cpp
+    Product/ZeroPoints.cpp
+    Loop/LoopAccess.cpp Loop/RowReduction.cpp Loop/Step.cpp Loop/Vectorize.cpp Loop/WindowLoop.cpp
     Rows/Bands.cpp Rows/Step.cpp Rows/Tile.cpp
     Lower/ConvertToLLVM.cpp Lower/ExpandHalves.cpp Lower/LowerAccesses.cpp Lower/LowerVectors.cpp
     Lower/Outline.cpp

@@ -1,4 +1,5 @@
 epifuse_library(EpifuseDialect
   SOURCES Attributes.cpp EpifuseOps.cpp Interface.cpp KernelOps.cpp RowsOp.cpp Schedule.cpp Step.cpp
+          WindowOps.cpp
   LINK EpifuseSizes EpifuseTarget MLIRDestinationStyleOpInterface MLIRFuncDialect
        MLIRInferTypeOpInterface MLIRLLVMDialect)

@@ -1,5 +1,7 @@
 #include "epifuse/Dialect/KernelOps.h"
 
+#include "epifuse/Dialect/WindowOps.h"
+
 #include "mlir/IR/Builders.h"
 
 #define GET_OP_CLASSES
@@ -12,6 +14,10 @@ void EpifuseDialect::registerKernelOps() {
   addOperations<
 #define GET_OP_LIST
 #include "epifuse/Dialect/KernelOps.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "epifuse/Dialect/WindowOps.cpp.inc"
       >();
 }
 

@@ -1,5 +1,6 @@
 epifuse_library(EpifuseReference
   SOURCES Reference.cpp ReferenceChecks.cpp ReferenceEntry.cpp ReferenceMeaning.cpp
+          ReferenceWindows.cpp
   LINK EpifuseFrontend EpifuseMathTransforms EpifuseSupport EpifuseTarget
        MLIRAffineToStandard MLIRArithToLLVM MLIRArithTransforms MLIRBufferizationPipelines MLIRBufferizationToMemRef
        MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM MLIRFuncToLLVM MLIRIndexToLLVM

@@ -3,6 +3,7 @@
 #include "ReferenceChecks.h"
 #include "ReferenceEntry.h"
 #include "ReferenceMeaning.h"
+#include "ReferenceWindows.h"
 
 #include "epifuse/Support/Diagnostics.h"
 #include "epifuse/Target/CodeGen.h"
@@ -105,6 +106,7 @@ static void expandWithStrides(memref::ExpandShapeOp op) {
 static LogicalResult lowerToLLVM(ModuleOp module, const Signature &signature) {
   // First of all: the passes below fold, and would use libm for a constant.
   settleMeaning(module);
+  storeWindows(module);
   if (failed(buildReferenceEntry(*module.getOps<func::FuncOp>().begin(),
                                  signature)))
     return failure();

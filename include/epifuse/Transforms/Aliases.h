@@ -1,9 +1,11 @@
-// The ops on tensors that move no data. A reshape or a slice is another view of
-// its source's buffer. A concatenation is the reverse: the steps that compute
-// its pieces write them into its buffer.
+// The ops on tensors that move no data. A reshape, a slice or the windows of an
+// image are another view of their source's buffer. A concatenation is the
+// reverse: the steps that compute its pieces write them into its buffer.
 
 #ifndef EPIFUSE_TRANSFORMS_ALIASES_H
 #define EPIFUSE_TRANSFORMS_ALIASES_H
+
+#include "epifuse/Dialect/WindowOps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -16,7 +18,13 @@ inline bool isReshape(mlir::Operation *op) {
 
 inline bool isAlias(mlir::Operation *op) {
   return isReshape(op) ||
-         llvm::isa_and_present<mlir::tensor::ExtractSliceOp>(op);
+         llvm::isa_and_present<mlir::tensor::ExtractSliceOp, WindowsOp>(op);
+}
+
+inline mlir::Value withoutAliases(mlir::Value tensor) {
+  while (isAlias(tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
 }
 
 /// The use that makes `tensor` a piece of a concatenation, or null. Fusion

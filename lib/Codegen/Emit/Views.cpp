@@ -1,6 +1,7 @@
 #include "epifuse/Codegen/Emit/Views.h"
 
 #include "epifuse/Dialect/KernelOps.h"
+#include "epifuse/Dialect/WindowOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -163,6 +164,8 @@ Index sizeOf(Emitter &b, Value view, unsigned dimension) {
     return {b, made.getSizes()[dimension]};
   if (auto packed = dyn_cast_or_null<PackedMatrixOp>(source))
     return {b, packed.getSizes()[dimension]};
+  if (auto windows = dyn_cast_or_null<WindowsOp>(source))
+    return {b, windows.getSizes()[dimension]};
   if (auto moved = dyn_cast_or_null<AdvanceOp>(source))
     return sizeOf(b, moved.getSource(), dimension);
   return {b, b.createOrFold<memref::DimOp>(view, dimension)};

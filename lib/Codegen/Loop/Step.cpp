@@ -6,6 +6,7 @@
 #include "epifuse/Codegen/Steps.h"
 #include "epifuse/Dialect/Interface.h"
 #include "epifuse/Dialect/Loops.h"
+#include "epifuse/Dialect/WindowOps.h"
 #include "epifuse/Transforms/WideConversions.h"
 
 using namespace mlir;
@@ -19,7 +20,7 @@ struct LoopStep : StepOpInterface::ExternalModel<LoopStep, linalg::GenericOp> {
     bool reduces = loop.getNumReductionLoops() != 0;
     if (loop.isDpsInput(&operand))
       return reduces ? Role::Reduced : Role::Element;
-    if (op->hasAttr(kStartAttr) || findPick(loop))
+    if (op->hasAttr(kStartAttr) || findPick(loop) || findTotal(op))
       return Role::Result;
     return reduces || loop.payloadUsesValueFromOperand(&operand)
                ? Role::Accumulator

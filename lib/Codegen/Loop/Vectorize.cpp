@@ -3,6 +3,7 @@
 #include "LoopAccess.h"
 #include "epifuse/Codegen/Emit/Lanewise.h"
 #include "epifuse/Codegen/Emit/Views.h"
+#include "epifuse/Dialect/WindowOps.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -157,7 +158,9 @@ void vectorizeLoop(Emitter &b, const Target &target, linalg::GenericOp op,
                    StringRef symbol) {
   emitIf(b, !isInPlace(b, op), [&] {
     LoopAccess loop(b, target, op);
-    if (!vectorizeAlongRows(loop, symbol))
+    if (findWindows(op))
+      vectorizeWindowLoop(loop, symbol);
+    else if (!vectorizeAlongRows(loop, symbol))
       LoopVectorizer(loop).emit(symbol);
   });
 }

@@ -20,6 +20,9 @@ class LoopAccess;
 /// it is none, or is better off with a lane for each row.
 bool vectorizeAlongRows(LoopAccess &loop, llvm::StringRef symbol);
 
+/// Emits a pool or a depthwise convolution.
+void vectorizeWindowLoop(LoopAccess &loop, llvm::StringRef symbol);
+
 } // namespace epifuse
 
 #endif // EPIFUSE_LIB_CODEGEN_LOOP_VECTORIZE_H

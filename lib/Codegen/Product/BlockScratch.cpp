@@ -2,7 +2,10 @@
 
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/KernelOps.h"
+#include "epifuse/Dialect/WindowOps.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -34,10 +37,40 @@ Value BlockScratch::columnSums(int64_t matrix, Index rows, Index columns) {
               b.getI32Type(), {rows, columns}, {0, 1});
 }
 
+Operation *BlockScratch::gatherWindows(Index row, Index k, Value destination) {
+  const WindowRows &left = matrices.left;
+  Values at = valuesOf(b, {left.pixel + row, left.group, k});
+  return GatherWindowsOp::create(b, left.windows, at[0], at[1], at[2],
+                                 destination);
+}
+
+/// Each window passes through the place of the converted rows, piece by piece.
+void BlockScratch::sumWindows(Span rows) {
+  emitFor(b, 0, rows.size, 1, [&](Index row) {
+    Value sum = slice(b, rowSums(rows.size, 1), {row, 0}, {1, 1});
+    Values origin = valuesOf(b, {0, 0});
+    Value zero = arith::ConstantIntOp::create(b, 0, 32);
+    Values total = emitFor(
+        b, 0, shape.depth, schedule.blockDepth, zero,
+        [&](Index k, ValueRange before) {
+          Index depth = clampedLength(b, k, schedule.blockDepth, shape.depth);
+          Value piece =
+              view(scratch.leftOffset, multiplication.lhs, {1, depth}, {0, 1});
+          gatherWindows(rows.start + row, k, piece);
+          multiplication.recordOn(RowSumsOp::create(b, piece, sum));
+          return Values{arith::AddIOp::create(
+              b, before[0], memref::LoadOp::create(b, sum, origin))};
+        });
+    memref::StoreOp::create(b, total[0], sum, origin);
+  });
+}
+
 void BlockScratch::sumRows(Span rows) {
   if (!shape.hasRowSums)
     return;
   emitOutlined(b, product.symbol + ".row_sums", [&] {
+    if (matrices.left.windows)
+      return sumWindows(rows);
     Value block =
         slice(b, matrices.lhs, {rows.start, 0}, {rows.size, shape.depth});
     multiplication.recordOn(RowSumsOp::create(b, block, rowSums(rows.size, 1)));
@@ -105,20 +138,32 @@ CacheBlock BlockScratch::sliceResult(Span rows, Span columns) {
   return block;
 }
 
-Value BlockScratch::convertLeft(Value source) {
-  Index rows = sizeOf(b, source, 0);
-  Index updates = updatesIn(sizeOf(b, source, 1));
+Value BlockScratch::convertLeft(Span rows, Span depth) {
+  Index updates = updatesIn(depth.size);
   Index stride =
       updates + kCacheLine / bytesOf(multiplication.leftUpdateType());
   int64_t updateDepth = multiplication.updateDepth();
   emitOutlined(b, product.symbol + ".left", [&] {
-    Value values =
-        view(scratch.leftOffset, multiplication.leftType(),
-             {rows, updates * updateDepth}, {stride * updateDepth, 1});
-    multiplication.recordOn(ConvertRowsOp::create(b, source, values));
+    Index length = updates * updateDepth;
+    Value values = view(scratch.leftOffset, multiplication.leftType(),
+                        {rows.size, length}, {stride * updateDepth, 1});
+    if (!matrices.left.windows) {
+      Value source = slice(b, matrices.lhs, {rows.start, depth.start},
+                           {rows.size, depth.size});
+      return multiplication.recordOn(ConvertRowsOp::create(b, source, values));
+    }
+    multiplication.recordOn(
+        gatherWindows(rows.start, depth.start,
+                      slice(b, values, {0, 0}, {rows.size, depth.size})));
+    // A copy of nothing fills up the last update.
+    emitIf(b, depth.size < length, [&] {
+      Value rest =
+          slice(b, values, {0, depth.size}, {rows.size, length - depth.size});
+      ConvertRowsOp::create(b, slice(b, rest, {0, 0}, {rows.size, 0}), rest);
+    });
   });
   return view(scratch.leftOffset, multiplication.leftUpdateType(),
-              {rows, updates}, {stride, 1});
+              {rows.size, updates}, {stride, 1});
 }
 
 } // namespace epifuse

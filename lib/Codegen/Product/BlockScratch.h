@@ -43,12 +43,14 @@ public:
   /// Copies `source` into panels at `offset` of the scratch memory.
   void pack(mlir::Value source, Index offset);
   /// Rows x updates, in the scratch memory.
-  mlir::Value convertLeft(mlir::Value source);
+  mlir::Value convertLeft(Span rows, Span depth);
   void sumRows(Span rows);
   /// The arrays of a block that are indexed like its result.
   CacheBlock sliceResult(Span rows, Span columns);
 
 private:
+  mlir::Operation *gatherWindows(Index row, Index k, mlir::Value destination);
+  void sumWindows(Span rows);
   mlir::Value rowSums(Index rows, Index columns);
   /// The sums that the epilogue corrects for zero points with.
   void addZeroPointSums(CacheBlock &block, Span rows, Span columns);

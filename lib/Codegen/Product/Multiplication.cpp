@@ -1,6 +1,7 @@
 #include "Multiplication.h"
 
 #include "epifuse/Dialect/Loops.h"
+#include "epifuse/Dialect/WindowOps.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -38,7 +39,8 @@ Multiplication Multiplication::choose(MatmulOp op, const Target &target,
           .rhs = rhs,
           .lhsUnsigned = op.getLhsUnsigned(),
           .rhsUnsigned = op.getRhsUnsigned(),
-          .convertsLeft = kernel.convertsLeft(lhs, target.instructions)};
+          .convertsLeft =
+              findWindows(op) || kernel.convertsLeft(lhs, target.instructions)};
 }
 
 Multiplication Multiplication::of(Operation *op) {
@@ -55,7 +57,7 @@ Multiplication Multiplication::of(Operation *op) {
 }
 
 void Multiplication::recordOn(Operation *op) const {
-  if (isAllF32())
+  if (isAllF32() && !convertsLeft)
     op->removeAttr(kMultiplicationAttr);
   else
     op->setAttr(kMultiplicationAttr,

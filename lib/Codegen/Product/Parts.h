@@ -6,6 +6,7 @@
 
 #include "epifuse/Codegen/Emit/Emit.h"
 #include "epifuse/Dialect/KernelOps.h"
+#include "epifuse/Dialect/WindowOps.h"
 #include "epifuse/Target/Target.h"
 
 namespace epifuse {
@@ -16,6 +17,7 @@ void vectorize(Emitter &b, const Target &target, PackOp op);
 void vectorize(Emitter &b, const Target &target, DotsOp op);
 void vectorize(Emitter &b, const Target &target, ConvertPanelsOp op);
 void vectorize(Emitter &b, const Target &target, ConvertRowsOp op);
+void vectorize(Emitter &b, const Target &target, GatherWindowsOp op);
 void vectorize(Emitter &b, const Target &target, RowSumsOp op);
 void vectorize(Emitter &b, const Target &target, ColumnSumsOp op);
 

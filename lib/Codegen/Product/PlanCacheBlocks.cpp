@@ -105,8 +105,9 @@ static void planDotProducts(Schedule &schedule, MatmulOp op,
   // Keeping the order takes shuffles, which need vectors of a known length.
   bool canKeepOrder =
       !target.instructions.scalable && schedule.edges == Edges::Auto;
-  if (!Multiplication::of(op).isAllF32() || !op.getStarts().empty() ||
-      llvm::any_of(op.getRhs(), isPackedAhead) ||
+  Multiplication multiplication = Multiplication::of(op);
+  if (!multiplication.isAllF32() || multiplication.convertsLeft ||
+      !op.getStarts().empty() || llvm::any_of(op.getRhs(), isPackedAhead) ||
       !(reassociate || canKeepOrder))
     return;
   int64_t limit = reassociate ? 4 : 1;

@@ -113,6 +113,8 @@ struct ProductStep : StepOpInterface::ExternalModel<ProductStep, MatmulOp> {
     Schedule schedule = scheduleOf(op);
     report.products = cast<MatmulOp>(op).getRhs().size();
     report.summary = summarize(report);
+    if (findWindows(op))
+      report.summary += ", on the windows of an image";
     report.extension = target.find(Multiplication::of(op).instruction);
     llvm::raw_string_ostream(report.schedule) << op->getAttr(kScheduleAttr);
     report.blockRows = schedule.blockRows;
@@ -154,7 +156,7 @@ void registerProductStep(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, EpifuseDialect *) {
     MatmulOp::attachInterface<ProductStep>(*context);
     attachParts<TileOp, PackOp, DotsOp, ConvertPanelsOp, ConvertRowsOp,
-                RowSumsOp, ColumnSumsOp>(*context);
+                GatherWindowsOp, RowSumsOp, ColumnSumsOp>(*context);
   });
 }
 

@@ -4,6 +4,7 @@
 #include "epifuse/Codegen/Emit/PackedFormat.h"
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/KernelOps.h"
+#include "epifuse/Dialect/WindowOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -69,6 +70,13 @@ private:
     AffineMap map = op.getIndexingMap(operand);
     if (!isView(value))
       return {value, Indices(extents.size(), 0), std::nullopt};
+    // The strides of windows count pixels.
+    if (value.getDefiningOp<WindowsOp>()) {
+      Indices strides = denseStrides(
+          ArrayRef<Index>(sizesOf(b, value)).take_front(WindowsOp::Depth));
+      strides.append(2, 0);
+      return {value, stridesByLoop(map, strides), std::nullopt};
+    }
     auto packed = value.getDefiningOp<PackedMatrixOp>();
     if (!packed)
       return {value, stridesByLoop(map, stridesOf(b, value)), std::nullopt};
@@ -121,7 +129,9 @@ private:
       for (Strided &operand : operands) {
         // The stride of a single row says nothing, so the batch's takes over.
         Index &rowStride = operand.strides[rowLoop];
-        if (!rowStride.is(0) || rows.is(1))
+        if (operand.value.getDefiningOp<WindowsOp>())
+          rowStride = 1;
+        else if (!rowStride.is(0) || rows.is(1))
           rowStride = select(equal(rows, 1), operand.strides[loop], rowStride);
         joins = joins && equal(operand.strides[loop], rows * rowStride);
       }
@@ -169,7 +179,17 @@ private:
     Matrices matrices;
     matrices.batch.assign(batch);
     const Strided *next = operands.begin();
-    matrices.lhs = matrixOf(*next++, rowLoop, depthLoop);
+    if (auto windows = next->value.getDefiningOp<WindowsOp>()) {
+      Indices groups =
+          stridesByLoop(op.getIndexingMap(op.getLhsMutable()), {0, 0, 0, 0, 1});
+      matrices.left = {windows, dot(batch, next++->strides),
+                       dot(batch, groups)};
+      matrices.lhs =
+          reshapeView(b, windows.getImage(),
+                      {extents[rowLoop], extents[depthLoop]}, {0, 0});
+    } else {
+      matrices.lhs = matrixOf(*next++, rowLoop, depthLoop);
+    }
     for (const Strided &matrix : rightHandMatrices()) {
       matrices.rhs.push_back(matrixOf(*next++, depthLoop, columnLoop));
       matrices.packedWidths.push_back(matrix.packedWidth);

@@ -169,7 +169,7 @@ private:
     emitTiles(b, 0, rows.size, blocks.band, [&](Index start, Index size) {
       CacheBlock band = block.sliceRows(b, start, size);
       if (multiplication.convertsLeft)
-        band.lhs = memory.convertLeft(band.lhs);
+        band.lhs = memory.convertLeft({rows.start + start, size}, depth);
       emitStrips(band, columns.size);
     });
   }

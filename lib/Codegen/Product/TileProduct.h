@@ -9,9 +9,18 @@
 
 namespace epifuse {
 
+/// Where the left matrix of a convolution begins in an epifuse.windows.
+struct WindowRows {
+  mlir::Value windows;
+  Index pixel = 0;
+  Index group = 0;
+};
+
 /// One product of a batch, as two-dimensional views.
 struct Matrices {
   mlir::Value lhs;
+  /// If it has windows, `lhs` only gives the sizes.
+  WindowRows left;
   /// Depth x columns; or, if it is packed ahead, its first panel.
   Values rhs;
   /// The width of each matrix's panels, for those that are packed ahead.

@@ -158,6 +158,19 @@ private:
     return views.lookup(tensor);
   }
 
+  Value viewWindows(WindowsOp windows) {
+    Values operands = {viewOf(windows.getImage()), viewOf(windows.getFill())};
+    operands.append(
+        valuesOf(b, valuesOfMixed(getAsOpFoldResult(windows.getWindow()))));
+    operands.append(valuesOf(b, shapeOf(windows)));
+    ShapedType type = windows.getType();
+    Operation *copy = b.clone(*windows);
+    copy->setOperands(operands);
+    copy->getResult(0).setType(
+        MemRefType::get(type.getShape(), type.getElementType()));
+    return copy->getResult(0);
+  }
+
   Value makeViewOf(Value tensor) {
     Operation *op = tensor.getDefiningOp();
     if (!isa<ShapedType>(tensor.getType()))
@@ -168,6 +181,8 @@ private:
       return partOf(viewOf(slice.getSource()),
                     valuesOfMixed(slice.getMixedOffsets()), tensor,
                     valuesOfMixed(slice.getMixedStrides()));
+    if (auto windows = dyn_cast<WindowsOp>(op))
+      return viewWindows(windows);
     // Only intermediate results are collapsed, and those are dense.
     if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op))
       return denseView(viewOf(collapse.getSrc()), tensor);

@@ -32,12 +32,6 @@ static Value withoutReshapes(Value tensor) {
   return tensor;
 }
 
-static Value withoutAliases(Value tensor) {
-  while (isAlias(tensor.getDefiningOp()))
-    tensor = tensor.getDefiningOp()->getOperand(0);
-  return tensor;
-}
-
 MemoryPlan::MemoryPlan(func::FuncOp function)
     : steps(function.getOps<StepOpInterface>()) {
   for (auto [number, step] : llvm::enumerate(steps))

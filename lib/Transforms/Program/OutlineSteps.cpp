@@ -3,6 +3,7 @@
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/KernelOps.h"
 #include "epifuse/Dialect/Step.h"
+#include "epifuse/Dialect/WindowOps.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -68,6 +69,15 @@ private:
   LogicalResult rebuildView(Value view, Role role) {
     if (inside.contains(view))
       return success();
+    if (auto windows = view.getDefiningOp<WindowsOp>()) {
+      for (Value operand : windows->getOperands())
+        if (!isView(operand))
+          inside.map(operand, numberFor(operand));
+        else if (failed(rebuildView(operand, role)))
+          return failure();
+      b.clone(*windows, inside);
+      return success();
+    }
     Value pointer = pointerOf(view);
     if (!pointer)
       return steps.emitError("a step's arrays must be views of pointers");

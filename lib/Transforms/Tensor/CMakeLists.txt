@@ -2,6 +2,7 @@ epifuse_library(EpifuseTensorTransforms
   SOURCES BodyBuilder.cpp CheckSupported.cpp ConvertMemrefs.cpp Factor.cpp FoldReshapes.cpp
           Fuse.cpp Clusters.cpp InferSizes.cpp Nest.cpp Normalize.cpp Passes.cpp Product.cpp
           FormRows.cpp HiddenKeys.cpp Lookups.cpp Placement.cpp RowsChain.cpp SizeAnalysis.cpp SizeEquations.cpp
+          WindowLoops.cpp
   LINK EpifuseDialect EpifuseMathTransforms MLIRBufferizationDialect MLIRControlFlowDialect
        MLIRLinalgDialect MLIRMathDialect MLIRPass MLIRSCFDialect MLIRTensorUtils)
 # `Extent{1}` is the static size 1.

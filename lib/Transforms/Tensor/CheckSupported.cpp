@@ -1,5 +1,6 @@
 #include "Nest.h"
 #include "Transforms.h"
+#include "WindowLoops.h"
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Interface.h"
 #include "epifuse/Support/Constants.h"
@@ -170,6 +171,9 @@ static LogicalResult checkStep(Operation *step) {
 static LogicalResult checkOp(Operation *op) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return checkConstant(constant);
+  if (auto windows = dyn_cast<WindowsOp>(op))
+    return success(succeeded(checkOperandTypes(op)) &&
+                   succeeded(checkReaders(windows)));
   if (asStep(op))
     return success(succeeded(checkStep(op)) &&
                    succeeded(checkOperandTypes(op)));

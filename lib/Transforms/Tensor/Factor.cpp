@@ -1,5 +1,6 @@
 #include "Factor.h"
 #include "Nest.h"
+#include "WindowLoops.h"
 #include "epifuse/Dialect/Repetition.h"
 #include "epifuse/Support/Constants.h"
 #include "epifuse/Transforms/WidenFloats.h"
@@ -385,7 +386,9 @@ static void rebuild(linalg::GenericOp nest, const Tracer &tracer,
 
 static linalg::GenericOp asSingleSum(Operation *op) {
   linalg::GenericOp nest = asContraction(op);
-  return nest && nest.getNumReductionLoops() == 1 ? nest : nullptr;
+  return nest && nest.getNumReductionLoops() == 1 && !isWindowLoop(nest)
+             ? nest
+             : nullptr;
 }
 
 std::optional<std::pair<Factor, Factor>> matchFactors(Operation *op) {

@@ -262,7 +262,8 @@ bool ReshapeFolder::splitLoops(linalg::GenericOp nest, OpOperand &operand,
       unsigned loop = dim ? dim.getPosition() : 0;
       if (!dim || !isSplit(loop))
         split.shape.push_back(size);
-      else if (size == wholes[loop] && !isPacked(value))
+      else if (size == wholes[loop] && !isPacked(value) &&
+               !value.getDefiningOp<WindowsOp>())
         split.shape.append(parts[loop]);
       else
         return false;

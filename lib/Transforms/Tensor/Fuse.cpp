@@ -3,6 +3,7 @@
 #include "Nest.h"
 #include "Placement.h"
 #include "Transforms.h"
+#include "WindowLoops.h"
 #include "epifuse/Dialect/Interface.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -133,6 +134,8 @@ static StringRef explain(linalg::GenericOp nest, const Clustering &clustering) {
     if (linalg::GenericOp reduction = asNest(user);
         reduction && reduction.isDpsInit(&use))
       return "computes the start of a reduction";
+    if (isa<WindowsOp>(user))
+      return "computes an image whose windows are read";
     if (isa<tensor::ConcatOp>(user))
       return "writes a piece of a concatenation";
     if (clustering.getCluster(user))
@@ -212,6 +215,7 @@ void fuse(Block &block, bool fuseEpilogues) {
     copyWhereNeeded(block);
   emitSteps(block, Clustering(block, fuseEpilogues));
   eraseUnusedOps(block);
+  finishWindowLoops(block, fuseEpilogues);
   if (fuseEpilogues)
     absorbTransposes(block);
   mergeScalars(block);

@@ -141,6 +141,10 @@ static void applySizes(Operation *op, SizeAnalysis &sizes) {
 
   if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
     applySliceSizes(slice, sizes);
+  if (auto windows = dyn_cast<WindowsOp>(op))
+    windows.getSizesMutable().assign(getValueOrCreateConstantIndexOp(
+        builder, loc,
+        sizes.materialize(builder, loc, sizes.getShape(windows))));
   if (isa<tensor::EmptyOp, tensor::SplatOp, tensor::ExpandShapeOp>(op)) {
     auto [fixed, computed] = decomposeMixedValues(
         sizes.materialize(builder, loc, sizes.getShape(op->getResult(0))));

@@ -305,8 +305,7 @@ Value createEmptyLike(OpBuilder &builder, Location loc, Value tensor) {
 }
 
 TypedAttr matchUniform(Value tensor) {
-  while (isAlias(tensor.getDefiningOp()))
-    tensor = tensor.getDefiningOp()->getOperand(0);
+  tensor = withoutAliases(tensor);
   if (SplatElementsAttr splat; matchPattern(tensor, m_Constant(&splat)))
     return splat.getSplatValue<TypedAttr>();
   if (tensor.getDefiningOp<tensor::EmptyOp>())

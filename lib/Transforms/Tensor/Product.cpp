@@ -29,9 +29,11 @@ static bool shouldSwap(AffineMap lhs, AffineMap rhs, ArrayRef<int64_t> shape) {
   return left ? *left + 1 == shape.size() : right && *right + 1 != shape.size();
 }
 
-static bool isQuantized(const Product &product) {
-  return getElementTypeOrSelf(product.lhs.matrix.value).isFloat() &&
-         getElementTypeOrSelf(product.rhs.matrix.value).isInteger();
+/// Windows can only be on the left, and quantized weights only on the right.
+static bool hasFixedSides(const Product &product) {
+  return product.lhs.matrix.value.getDefiningOp<WindowsOp>() ||
+         (getElementTypeOrSelf(product.lhs.matrix.value).isFloat() &&
+          getElementTypeOrSelf(product.rhs.matrix.value).isInteger());
 }
 
 std::optional<Product> Product::match(Operation *op) {
@@ -39,7 +41,7 @@ std::optional<Product> Product::match(Operation *op) {
   if (!factors)
     return std::nullopt;
   Product product{cast<linalg::GenericOp>(op), factors->first, factors->second};
-  if (!isQuantized(product) &&
+  if (!hasFixedSides(product) &&
       shouldSwap(product.lhs.matrix.map, product.rhs.matrix.map,
                  staticShapeOf(op->getResult(0))))
     std::swap(product.lhs, product.rhs);
@@ -90,7 +92,7 @@ static AffineMap locate(const Product &product, ArrayRef<int64_t> shape) {
 
 static bool shouldSwap(const Product &product, ArrayRef<int64_t> shape) {
   AffineMap loops = locate(product, shape);
-  return !isQuantized(product) &&
+  return !hasFixedSides(product) &&
          shouldSwap(product.lhs.matrix.map.compose(loops),
                     product.rhs.matrix.map.compose(loops), shape);
 }

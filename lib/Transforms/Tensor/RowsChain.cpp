@@ -89,7 +89,7 @@ static bool runsAlong(StepOpInterface step, OpOperand &operand, unsigned loop) {
 /// Whether a loop has just one more loop than its rows, which is its last.
 static bool admitLoop(Member &member, unsigned rowLoops) {
   auto nest = dyn_cast<linalg::GenericOp>(*member.step);
-  if (!nest || !writesAllRows(member, rowLoops) ||
+  if (!nest || findWindows(nest) || !writesAllRows(member, rowLoops) ||
       member.step.getRole(*nest.getDpsInitOperand(0)) != Role::Result)
     return false;
   for (unsigned loop : findLongLoops(member.step)) {
@@ -107,7 +107,7 @@ static bool admitLoop(Member &member, unsigned rowLoops) {
 
 static bool admitProduct(Member &member, unsigned rowLoops, bool isFirst) {
   auto product = dyn_cast<MatmulOp>(*member.step);
-  if (!product || !writesAllRows(member, rowLoops))
+  if (!product || findWindows(product) || !writesAllRows(member, rowLoops))
     return false;
   for (unsigned loop : findLongLoops(member.step))
     if (member.rowOf[loop].has_value() != (loop <= product.getRowLoop()))

@@ -309,6 +309,13 @@ bool SizeAnalysis::visitTensorOp(Operation *op) {
     define(slice, llvm::map_to_vector<4>(slice.getMixedSizes(), [&](auto size) {
              return getIndex(size);
            }));
+  } else if (auto windows = dyn_cast<WindowsOp>(op)) {
+    SymbolicShape image = shapes.lookup(windows.getImage());
+    SymbolicShape shape = llvm::map_to_vector<4>(
+        windows.getSizes(), [&](Value size) { return getIndex(size); });
+    equate(image.back(), shape.back() * getIndex(windows.getWindow().back()),
+           op);
+    define(windows, shape);
   } else if (isa<tensor::CastOp>(op) || findRepeatedTensor(op)) {
     define(op->getResult(0), shapes.lookup(op->getOperand(0)));
   } else if (isa<arith::ConstantOp, tensor::EmptyOp, tensor::SplatOp>(op)) {

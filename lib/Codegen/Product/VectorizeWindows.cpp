@@ -1,0 +1,167 @@
+// Gathers one band of a convolution's left matrix into scratch memory. The band
+// stays in the cache, and the K loop reads it like any other matrix.
+
+#include "Multiplier.h"
+#include "Parts.h"
+#include "epifuse/Codegen/Emit/Windows.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace epifuse {
+
+/// A copy of up to this many vectors is written out.
+static constexpr int64_t kMostUnrolled = 4;
+
+/// Vectors of a cache line, but no longer than `length`.
+static int64_t chooseLmul(const Target &target, Type element, Index length) {
+  const InstructionSet &machine = target.instructions;
+  if (machine.lanes == 1)
+    return 1;
+  int64_t lanes = target.tuning.vectorBits / 32;
+  int64_t lmul =
+      machine.scalable
+          ? machine.maxLmul
+          : std::max<int64_t>(kCacheLine / bytesOf(element) / lanes, 1);
+  // A vector of a fixed length must fit, and any other just has to cover.
+  int64_t most = length.constant().value_or(lanes * 2);
+  while (lmul > 1 &&
+         (machine.scalable ? lanes * lmul / 2 >= most : lanes * lmul > most))
+    lmul /= 2;
+  return lmul;
+}
+
+namespace {
+/// A window is copied in runs, each of which is contiguous in the image. A run
+/// holds the channels of `taps` pixels.
+class WindowGatherer {
+public:
+  WindowGatherer(Emitter &b, const Target &target, GatherWindowsOp op,
+                 const WindowGeometry &geometry, Index taps)
+      : b(b), op(op), geometry(geometry), taps(taps),
+        length(taps * geometry.channels), firstDepth(b, op.getFirstDepth()),
+        depth(sizeOf(b, op.getDestination(), 1)),
+        vectors(b, target,
+                chooseLmul(target, getElementTypeOrSelf(op.getDestination()),
+                           length)),
+        multiplier(b, target, vectors, Multiplication::of(op)) {}
+
+  void emit() {
+    Index first(b, op.getPixel());
+    Index end = first + sizeOf(b, op.getDestination(), 0);
+    Index width = geometry.across.places;
+    emitFor(b, first / width, ceilDiv(end, width), 1, [&](Index row) {
+      Index start = row * width;
+      emitFor(b, firstDepth / length, ceilDiv(firstDepth + depth, length), 1,
+              [&](Index run) {
+                gatherRun(row, run, max(first - start, 0),
+                          min(end - start, width), start - first);
+              });
+    });
+  }
+
+private:
+  /// One run of the windows [begin, end) of a row of the result. Window 0 of
+  /// that row would be row `offset` of the destination.
+  void gatherRun(Index row, Index run, Index begin, Index end, Index offset) {
+    const auto &down = geometry.down;
+    const auto &across = geometry.across;
+    Indices place = delinearize(row, {0, down.places});
+    Indices tap = delinearize(run, {0, across.size / taps});
+    Index y = down.pixelAt(place[1], tap[0]);
+    Condition hasRow = down.holds(y);
+    Value source = advance(b, geometry.rowOf(place[0], y),
+                           Index(b, op.getGroup()) * geometry.channels *
+                               geometry.channelPitch);
+    Index pitch = strideOf(b, op.getDestination(), 0);
+    Index k = run * length - firstDepth;
+    Value destination =
+        reshapeView(b, advance(b, op.getDestination(), offset * pitch + k),
+                    length, Index(1));
+
+    // A block of K may begin or end within a run.
+    bool isSplit = !firstDepth.is(0);
+    Index from = isSplit ? max(Index(0) - k, 0) : 0;
+    Index to = min(depth - k, length);
+    Condition isWhole = hasRow && equal(to - from, length);
+    emitFor(b, begin, end, 1, [&](Index window) {
+      Index x = across.pixelAt(window, tap[1]);
+      Value in = advance(b, source, x * across.pitch);
+      Value out = advance(b, destination, window * pitch);
+      emitIf(
+          b, isWhole && across.holds(x, taps),
+          [&] { move(in, out, 0, length); },
+          [&] {
+            Index inside =
+                min(max(from, (Index(0) - x) * geometry.channels), to);
+            Index beyond = select(
+                hasRow,
+                min(max(inside, (across.length - x) * geometry.channels), to),
+                inside);
+            move(geometry.fill, out, from, inside);
+            move(in, out, inside, beyond);
+            move(geometry.fill, out, beyond, to);
+          });
+    });
+  }
+
+  Value convert(Value values) {
+    return multiplier.convertsLeft ? multiplier.convertLeft(values) : values;
+  }
+
+  /// `in` is a line of the image, or a scalar.
+  void move(Value in, Value out, Index begin, Index end) {
+    auto moveVector = [&](Index k, Value mask = {}) {
+      vectors.store(convert(vectors.load(in, k, mask)), out, k, mask);
+    };
+    if (vectors.masksFreely())
+      return vectors.forEach(begin, end, moveVector);
+    // Masks are slow, so the last vector overlaps the one before it.
+    auto repeat = [&](Index stop, Index step, function_ref<void(Index)> body) {
+      if (!(stop - begin <= step * kMostUnrolled).is(true))
+        return emitFor(b, begin, stop, step, body);
+      for (Index k = begin; (k < stop).is(true); k = k + step)
+        body(k);
+    };
+    Index last = end - vectors.lanes();
+    auto moveVectors = [&] {
+      repeat(last, vectors.lanes(), [&](Index k) { moveVector(k); });
+      moveVector(last);
+    };
+    emitIf(b, last >= begin, moveVectors, [&] {
+      repeat(end, 1, [&](Index k) {
+        Value element =
+            isView(in) ? memref::LoadOp::create(b, in, k.get(b)).getResult()
+                       : in;
+        memref::StoreOp::create(b, convert(element), out, k.get(b));
+      });
+    });
+  }
+
+  Emitter &b;
+  GatherWindowsOp op;
+  const WindowGeometry &geometry;
+  Index taps, length;
+  Index firstDepth, depth;
+  Vectors vectors;
+  Multiplier multiplier;
+};
+} // namespace
+
+void vectorize(Emitter &b, const Target &target, GatherWindowsOp op) {
+  WindowGeometry geometry(b, op.getWindows().getDefiningOp<WindowsOp>());
+  const auto &across = geometry.across;
+  Condition areTapsAdjacent =
+      Condition(across.dilation == 1 && !across.size.is(1)) &&
+      equal(across.pitch, geometry.channels * geometry.channelPitch);
+  auto gather = [&](Index taps) {
+    WindowGatherer(b, target, op, geometry, taps).emit();
+  };
+  emitIf(b, sizeOf(b, op.getDestination(), 1) > 0 && across.places > 0, [&] {
+    emitIf(
+        b, areTapsAdjacent, [&] { gather(across.size); }, [&] { gather(1); });
+  });
+}
+
+} // namespace epifuse
