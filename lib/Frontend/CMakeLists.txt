@@ -10,7 +10,7 @@ epifuse_library(EpifuseFrontend
           Expression/IndexShapes.cpp Expression/Lexer.cpp Expression/NodeBuilder.cpp
           Expression/OperandNames.cpp Expression/ParseCalls.cpp Expression/ParseOperators.cpp
           Expression/Parser.cpp Expression/Shapes.cpp Expression/SizeFacts.cpp
-          Expression/ViewShapes.cpp
+          Expression/ViewShapes.cpp Expression/WindowNodes.cpp Expression/WindowShapes.cpp
           Mlir/Decompose.cpp Mlir/InputDialects.cpp Mlir/MlirFile.cpp Mlir/MlirParser.cpp
           Mlir/MlirReader.cpp Mlir/Simplify.cpp Mlir/UnstorableTypes.cpp
           Onnx/ActivationOps.cpp Onnx/ArithmeticOps.cpp Onnx/Attention.cpp Onnx/ConvolutionOps.cpp

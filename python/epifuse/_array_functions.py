@@ -1,4 +1,4 @@
-"""Reductions, layers and views, for use inside a `jit` function."""
+"""Reductions, layers, windows and views, for use inside a `jit` function."""
 
 from collections.abc import Sequence
 
@@ -71,6 +71,30 @@ def attention(
     `causal`, the last query sees every key, and each one before it sees one key less.
     """
     return call("attention", q, k, v, mask, causal, scale)
+
+
+def conv2d(
+    x: Value, w: Value, stride: Sizes = 1, padding: Sizes = 0, dilation: Sizes = 1, groups: Size = 1
+) -> Expression:
+    """Images of N x H x W x C, convolved with weights of KH x KW x C/groups x O.
+
+    A setting is one number or a pair, and `padding` may also be (top, left, bottom, right).
+    """
+    return call("conv2d", x, w, stride, padding, dilation, groups)
+
+
+def max_pool2d(
+    x: Value, size: Sizes, stride: "Sizes | None" = None, padding: Sizes = 0, dilation: Sizes = 1
+) -> Expression:
+    """The greatest element of each window, for each channel. `stride` defaults to `size`."""
+    return call("max_pool2d", x, size, stride, padding, dilation)
+
+
+def avg_pool2d(
+    x: Value, size: Sizes, stride: "Sizes | None" = None, padding: Sizes = 0, dilation: Sizes = 1
+) -> Expression:
+    """The mean of each window, in which the padding counts. `stride` defaults to `size`."""
+    return call("avg_pool2d", x, size, stride, padding, dilation)
 
 
 def concat(arrays: Sequence[Expression], axis: int = 0) -> Expression:

@@ -222,6 +222,11 @@ Expected<TypedArray> NodeBuilder::build(const Node &node) {
   case Node::Kind::RmsNorm:
   case Node::Kind::Attention:
     return buildLayer(node);
+  case Node::Kind::Convolution:
+    return buildConvolution(node);
+  case Node::Kind::MaxPool:
+  case Node::Kind::AveragePool:
+    return buildPool(node);
   case Node::Kind::Index:
     return buildIndex(node);
   case Node::Kind::Concat:

@@ -1,8 +1,8 @@
 // Builds the nodes of an expression, by the rules for types: arithmetic is done
 // in i32, or in i64 if it meets one, where the operation has an integer form
 // and meets only integers, and otherwise in f32. Only operands, casts and views
-// of them have any other type. ArrayNodes.cpp has the functions of whole
-// arrays.
+// and maximum pools of them have any other type. ArrayNodes.cpp has the
+// functions of whole arrays, and WindowNodes.cpp those of windows.
 
 #ifndef EPIFUSE_LIB_FRONTEND_EXPRESSION_NODEBUILDER_H
 #define EPIFUSE_LIB_FRONTEND_EXPRESSION_NODEBUILDER_H
@@ -42,6 +42,8 @@ private:
 
   TypedArray buildReduction(const Node &node);
   TypedArray buildLayer(const Node &node);
+  llvm::Expected<TypedArray> buildConvolution(const Node &node);
+  TypedArray buildPool(const Node &node);
   TypedArray buildView(const Node &node);
   TypedArray buildConcat(const Node &node);
   TypedArray buildArange();

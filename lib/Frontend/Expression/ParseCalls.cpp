@@ -9,6 +9,7 @@
 
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
 
 #include <array>
 
@@ -27,6 +28,8 @@ struct ArrayFunction {
 
 static constexpr StringLiteral kDequantize = "dequant";
 static constexpr StringLiteral kOfReductions = "x, axis=None, keepdims=False";
+static constexpr StringLiteral kOfPools =
+    "x, size, stride=None, padding=0, dilation=1";
 static constexpr bool kOrMethod = true;
 
 static constexpr auto kArrayFunctions = std::to_array<ArrayFunction>({
@@ -42,6 +45,10 @@ static constexpr auto kArrayFunctions = std::to_array<ArrayFunction>({
     {"rms_norm", Node::Kind::RmsNorm, "x, gain=None, eps=1e-6"},
     {"attention", Node::Kind::Attention,
      "q, k, v, mask=None, causal=False, scale=None"},
+    {"conv2d", Node::Kind::Convolution,
+     "x, w, stride=1, padding=0, dilation=1, groups=1"},
+    {"max_pool2d", Node::Kind::MaxPool, kOfPools},
+    {"avg_pool2d", Node::Kind::AveragePool, kOfPools},
     {"concat", Node::Kind::Concat, "arrays, axis=0"},
     {"concatenate", Node::Kind::Concat, "arrays, axis=0"},
     {"reshape", Node::Kind::Reshape, "x, shape", kOrMethod},
@@ -97,6 +104,15 @@ static bool takesSeveralAxes(Node::Kind kind) {
                       kind);
 }
 
+/// The most numbers that a setting of a window has, and 0 for other parameters.
+static size_t countOfSetting(StringRef parameter) {
+  return StringSwitch<size_t>(parameter)
+      .Case("groups", 1)
+      .Cases({"size", "stride", "dilation"}, 2)
+      .Case("padding", 4)
+      .Default(0);
+}
+
 Error Parser::store(Node &call, StringRef parameter, bool isOptional,
                     const Argument &argument) const {
   const Node &node = nodeAt(argument.node);
@@ -137,6 +153,16 @@ Error Parser::store(Node &call, StringRef parameter, bool isOptional,
       call.parts.push_back(argument.node);
     else if (!isNone || !isOptional)
       return refuse("a whole number or a size, such as x.shape[0]");
+  } else if (size_t most = countOfSetting(parameter)) {
+    if (isNone && isOptional)
+      return Error::success();
+    if (!isPowerOf2_64(items.size()) || items.size() > most ||
+        !all_of(items, [&](unsigned item) { return nodeAt(item).isWhole(); }))
+      return refuse(most == 1   ? "a whole number"
+                    : most == 2 ? "a whole number or a pair of them"
+                                : "a whole number, a pair of them, or (top, "
+                                  "left, bottom, right)");
+    call.settings.push_back({parameter, argument.token, to_vector<2>(items)});
   } else if (parameter == "arrays") {
     if (!isTuple || items.empty())
       return refuse("a tuple of arrays, as in concat((a, b), axis=-1)");

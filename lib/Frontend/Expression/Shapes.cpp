@@ -235,6 +235,11 @@ Inferred ShapeChecker::infer() {
     return normalize();
   case Attention:
     return attend();
+  case Convolution:
+    return convolve();
+  case MaxPool:
+  case AveragePool:
+    return pool();
   case Index:
     return index();
   case Concat:

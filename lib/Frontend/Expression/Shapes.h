@@ -1,9 +1,11 @@
 // NumPy's rules for shapes, applied to an expression. Shapes.cpp has those of
-// arithmetic and layers, ViewShapes.cpp and IndexShapes.cpp those of views.
+// arithmetic and layers, ViewShapes.cpp and IndexShapes.cpp those of views,
+// and WindowShapes.cpp those of convolutions and pools.
 
 #ifndef EPIFUSE_FRONTEND_EXPRESSION_SHAPES_H
 #define EPIFUSE_FRONTEND_EXPRESSION_SHAPES_H
 
+#include "../Windows.h"
 #include "SizeFacts.h"
 #include "Syntax.h"
 
@@ -35,6 +37,14 @@ struct IndexPlan {
   Axes added;
 };
 
+/// The settings of a convolution or a pool, as numbers.
+struct WindowPlan {
+  layers::Window window;
+  /// Of a pool.
+  layers::WindowSize size = {};
+  int64_t groups = 1;
+};
+
 class ShapeChecker {
 public:
   ShapeChecker(const Program &program, const Syntax &syntax)
@@ -50,6 +60,7 @@ public:
   /// The axes that a node works along, or for a transposition their new order.
   llvm::DenseMap<unsigned, Axes> axes;
   llvm::DenseMap<unsigned, IndexPlan> plans;
+  llvm::DenseMap<unsigned, WindowPlan> windows;
 
 private:
   using Inferred = llvm::Expected<SymbolicShape>;
@@ -71,6 +82,14 @@ private:
   Inferred normalize();
   Inferred attend();
   Inferred matchHeads(SymbolicShape shape);
+
+  Inferred convolve();
+  Inferred pool();
+  llvm::Error planWindow(WindowPlan &plan);
+  llvm::Expected<Axes> readSetting(const Setting &setting);
+  /// An image with a pixel for each place of the window on the first argument.
+  Inferred slide(const layers::Window &window, Shape size,
+                 const Extent &channels);
 
   Inferred transpose();
   Inferred permute();

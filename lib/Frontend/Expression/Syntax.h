@@ -22,6 +22,13 @@ struct Subscript {
   int64_t step = 1;
 };
 
+/// An argument that says how a window moves, such as `stride=(2, 1)`.
+struct Setting {
+  llvm::StringRef name, token;
+  /// Indices of nodes that are whole.
+  llvm::SmallVector<unsigned, 2> items;
+};
+
 struct Node {
   enum class Kind : uint8_t {
     Operand,
@@ -47,6 +54,10 @@ struct Node {
     LayerNorm,
     RmsNorm,
     Attention,
+
+    Convolution,
+    MaxPool,
+    AveragePool,
 
     /// `x[...]`. Its arguments are `x` and the arrays among its subscripts.
     Index,
@@ -101,6 +112,8 @@ struct Node {
   /// `keepdims` or `causal`.
   bool flag = false;
   std::vector<Subscript> subscripts;
+  /// In the order of the parameters, but for those that are None.
+  std::vector<Setting> settings;
 };
 
 /// Longer than any axis, and far from an overflow.
