@@ -13,6 +13,7 @@ epifuse_library(EpifuseFrontend
           Expression/ViewShapes.cpp Expression/WindowNodes.cpp Expression/WindowShapes.cpp
           Mlir/Decompose.cpp Mlir/InputDialects.cpp Mlir/MlirFile.cpp Mlir/MlirParser.cpp
           Mlir/MlirReader.cpp Mlir/Simplify.cpp Mlir/UnstorableTypes.cpp
+          Mlir/LoopRoles.cpp Mlir/RewriteWindows.cpp Mlir/WindowBody.cpp
           Onnx/ActivationOps.cpp Onnx/ArithmeticOps.cpp Onnx/Attention.cpp Onnx/ConvolutionOps.cpp
           Onnx/Einsum.cpp Onnx/Folding.cpp Onnx/Formulas.cpp Onnx/FusedAttentionOps.cpp
           Onnx/Graph.cpp Onnx/GraphBuilder.cpp Onnx/IndexOps.cpp Onnx/InputShapes.cpp

@@ -1,6 +1,7 @@
 #include "../Layers.h"
 #include "Rewrites.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
@@ -34,6 +35,22 @@ static Value decompose(ArrayBuilder &arrays, linalg::SoftmaxOp op) {
       type);
 }
 
+static Value pad(ArrayBuilder &arrays, Value array, int64_t axis,
+                 OpFoldResult low, OpFoldResult high, Value filler) {
+  SmallVector<Value> pieces;
+  auto addBorder = [&](OpFoldResult width) {
+    if (isZeroInteger(width))
+      return;
+    ArrayBuilder::Sizes sizes = arrays.sizesOf(array);
+    sizes[axis] = width;
+    pieces.push_back(arrays.broadcastTo(filler, sizes));
+  };
+  addBorder(low);
+  pieces.push_back(array);
+  addBorder(high);
+  return arrays.concat(pieces, axis);
+}
+
 static Value decompose(ArrayBuilder &arrays, tensor::PadOp op) {
   Value filler = op.getConstantPaddingValue();
   if (!filler || op.getRegion().isAncestor(filler.getParentRegion()))
@@ -46,21 +63,48 @@ static Value decompose(ArrayBuilder &arrays, tensor::PadOp op) {
     return {};
   Value padded = op.getSource();
   for (auto [axis, low, high] :
-       llvm::enumerate(op.getMixedLowPad(), op.getMixedHighPad())) {
-    SmallVector<Value> pieces;
-    auto addBorder = [&](OpFoldResult width) {
-      if (isZeroInteger(width))
-        return;
-      ArrayBuilder::Sizes sizes = arrays.sizesOf(padded);
-      sizes[axis] = width;
-      pieces.push_back(arrays.broadcastTo(filler, sizes));
-    };
-    addBorder(low);
-    pieces.push_back(padded);
-    addBorder(high);
-    padded = arrays.concat(pieces, static_cast<int64_t>(axis));
-  }
+       llvm::enumerate(op.getMixedLowPad(), op.getMixedHighPad()))
+    padded = pad(arrays, padded, axis, low, high, filler);
   return padded;
+}
+
+/// Puts `step - 1` fillers after each position along `axis`.
+static Value spread(ArrayBuilder &arrays, Value array, int64_t axis,
+                    int64_t step, Value filler) {
+  ImplicitLocOpBuilder &b = arrays.builder();
+  SmallVector<ReassociationIndices> runs;
+  for (int64_t each : llvm::seq(cast<ShapedType>(array.getType()).getRank()))
+    runs.push_back({each + (each > axis ? 1 : 0)});
+  runs[axis].push_back(axis + 1);
+  array = pad(arrays, arrays.restoreAxes(array, axis + 1), axis + 1,
+              b.getIndexAttr(0), b.getIndexAttr(step - 1), filler);
+  return tensor::CollapseShapeOp::create(b, array, runs);
+}
+
+/// torch-mlir spreads the image of a transposed convolution over zeros so.
+static Value decompose(ArrayBuilder &arrays, tensor::InsertSliceOp op) {
+  auto fill = op.getDest().getDefiningOp<linalg::FillOp>();
+  if (!fill || op.getSourceType().getRank() != op.getType().getRank() ||
+      fill.getInputs()[0].getType() != op.getType().getElementType() ||
+      llvm::any_of(op.getStaticStrides(), [](int64_t n) { return n < 1; }))
+    return {};
+  ImplicitLocOpBuilder &b = arrays.builder();
+  Value filler = fill.getInputs()[0];
+  Value array = op.getSource();
+  for (auto [axis, offset, count, step, length] :
+       llvm::enumerate(op.getMixedOffsets(), op.getMixedSizes(),
+                       op.getStaticStrides(), arrays.sizesOf(op.getDest()))) {
+    AffineExpr end =
+        b.getAffineSymbolExpr(0) + (b.getAffineSymbolExpr(1) - 1) * step + 1;
+    OpFoldResult rest = affine::makeComposedFoldedAffineApply(
+        b, b.getLoc(), b.getAffineSymbolExpr(2) - end, {offset, count, length});
+    if (step > 1)
+      array = spread(arrays, array, axis, step, filler);
+    array = pad(arrays, array, axis, offset, rest, filler);
+    if (step > 1)
+      array = arrays.slice(array, axis, b.getIndexAttr(0), length);
+  }
+  return array;
 }
 
 static Value decompose(ArrayBuilder &arrays, tensor::ReshapeOp op) {
@@ -113,11 +157,12 @@ void decomposeOps(func::FuncOp function) {
       continue;
     ImplicitLocOpBuilder b(op.getLoc(), &op);
     ArrayBuilder arrays(b);
-    Value result = llvm::TypeSwitch<Operation *, Value>(&op)
-                       .Case<linalg::SoftmaxOp, tensor::PadOp,
-                             tensor::ReshapeOp, tensor::ExtractSliceOp>(
-                           [&](auto known) { return decompose(arrays, known); })
-                       .Default(Value());
+    Value result =
+        llvm::TypeSwitch<Operation *, Value>(&op)
+            .Case<linalg::SoftmaxOp, tensor::PadOp, tensor::ReshapeOp,
+                  tensor::ExtractSliceOp, tensor::InsertSliceOp>(
+                [&](auto known) { return decompose(arrays, known); })
+            .Default(Value());
     if (!result)
       continue;
     Value old = op.getResult(0);

@@ -17,6 +17,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -271,11 +272,54 @@ static llvm::Error chooseResults(func::FuncOp function, StringRef path,
   return llvm::Error::success();
 }
 
-static void rewriteExportedForms(func::FuncOp function) {
+/// Gives an argument the static size that its operand has. The body goes on
+/// seeing the type that it was written for.
+static std::optional<int64_t> fixSize(func::FuncOp function,
+                                      ArrayRef<Operand> operands, Value array,
+                                      unsigned axis) {
+  while (isa_and_present<tensor::CastOp, memref::CastOp>(array.getDefiningOp()))
+    array = array.getDefiningOp()->getOperand(0);
+  auto argument = dyn_cast<BlockArgument>(array);
+  auto declared = cast<ShapedType>(array.getType());
+  if (!argument || !declared.hasRank())
+    return std::nullopt;
+  if (declared.getDimSize(axis) > 0)
+    return declared.getDimSize(axis);
+  const auto *operand = std::ranges::find(
+      operands, "arg" + std::to_string(argument.getArgNumber()),
+      &Operand::name);
+  if (!declared.isDynamicDim(axis) || operand == operands.end() ||
+      std::ssize(operand->shape) != declared.getRank() ||
+      !operand->shape[axis].isStatic() || operand->shape[axis].size == 0)
+    return std::nullopt;
+
+  SmallVector<int64_t> shape(declared.getShape());
+  shape[axis] = operand->shape[axis].size;
+  argument.setType(declared.clone(shape));
+  auto b =
+      ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
+  Operation *widened =
+      isa<MemRefType>(declared)
+          ? memref::CastOp::create(b, declared, argument).getOperation()
+          : tensor::CastOp::create(b, declared, argument);
+  argument.replaceAllUsesExcept(widened->getResult(0), widened);
+  function.setType(b.getFunctionType(function.front().getArgumentTypes(),
+                                     function.getResultTypes()));
+  return shape[axis];
+}
+
+static LogicalResult rewriteExportedForms(func::FuncOp function,
+                                          ArrayRef<Operand> operands) {
   simplifySizeTests(function);
+  dropUnusedWork(function);
+  if (failed(rewriteWindows(function, [&](Value array, unsigned axis) {
+        return fixSize(function, operands, array, axis);
+      })))
+    return failure();
   decomposeOps(function);
   replaceUnstorableTypes(function);
   dropUnusedWork(function);
+  return success();
 }
 
 ImportedModule readMlirFunction(const Program &program, MLIRContext &context) {
@@ -308,7 +352,8 @@ ImportedModule readMlirFunction(const Program &program, MLIRContext &context) {
   if (function.walk(checkReferences).wasInterrupted())
     return inputError(diagnostics.takeText());
   replaceArithBackports(function);
-  rewriteExportedForms(function);
+  if (failed(rewriteExportedForms(function, program.operands)))
+    return inputError(diagnostics.takeText());
 
   OwningOpRef<ModuleOp> module = ModuleOp::create(function.getLoc());
   function->remove();

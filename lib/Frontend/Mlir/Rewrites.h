@@ -10,8 +10,17 @@
 
 namespace epifuse {
 
-/// Spells out linalg.softmax, tensor.pad, tensor.reshape and slices that drop
-/// axes, with the ops that ArrayBuilder makes.
+/// Makes an axis of an array static, if the user has said how long it is.
+using SizeFixer = llvm::function_ref<std::optional<int64_t>(mlir::Value array,
+                                                            unsigned axis)>;
+
+/// Builds linalg's convolutions and pools as the other front ends do. Reports
+/// an error for one that has no such form.
+mlir::LogicalResult rewriteWindows(mlir::func::FuncOp function,
+                                   SizeFixer fixSize);
+
+/// Spells out linalg.softmax, tensor.pad, tensor.reshape, slices that drop axes
+/// and insertions into a fill, with the ops that ArrayBuilder makes.
 void decomposeOps(mlir::func::FuncOp function);
 
 /// Removes what no result needs, down to single results of a linalg.generic.
