@@ -30,7 +30,7 @@ struct Block {
   bool isInDepthLoop = false;
   bool fallsThrough = true;
   llvm::SmallVector<StringRef, 2> targets;
-  /// Only those that work on vectors.
+  /// Only those that work on vectors, or on what a target without them sums.
   std::vector<Statement> instructions;
 };
 
@@ -96,8 +96,9 @@ private:
 
 /// Each pattern has alternatives for RISC-V, x86 and Arm.
 static Kind kindOf(StringRef text, StringRef comment) {
-  static const llvm::Regex multiplyAdd("^(vfmacc|vfmadd|fmla|fmad)");
-  static const llvm::Regex wholeStore("^(vs(s|ux)?ei?32|vs[1248]r"
+  static const llvm::Regex multiplyAdd(
+      "^(vfmacc|vfmadd|fmla|fmad|mulw? [ast][0-9]|mulw? ra)");
+  static const llvm::Regex wholeStore("^(vs(s|ux)?ei?32|vs[1248]r|f?s[whb] "
                                       "|vmov[ua]ps %[yz]mm[0-9]+, .*\\("
                                       "|st1w|st(r|ur|p) [qz])");
   static const llvm::Regex arithmetic(
@@ -114,9 +115,11 @@ static Kind kindOf(StringRef text, StringRef comment) {
   return arithmetic.match(text) ? Arithmetic : Other;
 }
 
-static void readInstruction(Block &block, StringRef code, StringRef comment) {
+static void readInstruction(Block &block, StringRef code, StringRef comment,
+                            bool hasVectors) {
   static const llvm::Regex vector(
       "^vset|[ %{,]([xyz]mm|[vqz])[0-9]+([^_a-z0-9]|$)");
+  static const llvm::Regex scalar("^(f|mulw? |s[whb] )");
   StringRef mnemonic = code.split('\t').first;
   block.fallsThrough =
       !llvm::is_contained({"j", "jmp", "b", "ret", "retq"}, mnemonic);
@@ -124,11 +127,14 @@ static void readInstruction(Block &block, StringRef code, StringRef comment) {
     block.targets.push_back(code.substr(label + 2));
   std::string text = code.str();
   llvm::replace(text, '\t', ' ');
-  if (vector.match(text))
+  if (hasVectors ? vector.match(text)
+                 : scalar.match(text) || kindOf(text, comment) == Spill)
     block.instructions.push_back({text, kindOf(text, comment)});
 }
 
-static std::vector<Block> readBlocks(StringRef body, StringRef commentMark) {
+static std::vector<Block> readBlocks(StringRef body, const Target &target) {
+  std::string commentMark =
+      target.createMachine()->getMCAsmInfo()->getCommentString().str();
   std::vector<Block> blocks(1);
   for (StringRef line : llvm::split(body, '\n')) {
     auto [code, comment] = line.split(commentMark);
@@ -143,7 +149,7 @@ static std::vector<Block> readBlocks(StringRef body, StringRef commentMark) {
       block.loop = comment.split('=').second.split(' ').first;
     }
     if (!code.empty() && !code.starts_with(".") && !code.ends_with(":"))
-      readInstruction(block, code, comment);
+      readInstruction(block, code, comment, target.instructions.lanes > 1);
   }
   return blocks;
 }
@@ -189,8 +195,7 @@ std::optional<VariantCode> epifuse::readVariantCode(StringRef assembly,
                        .first;
   if (body.empty())
     return std::nullopt;
-  std::vector<Block> blocks = readBlocks(
-      body, target.createMachine()->getMCAsmInfo()->getCommentString());
+  std::vector<Block> blocks = readBlocks(body, target);
   markDepthLoops(blocks);
 
   VariantCode code = {.epilogue = findEpilogue(blocks)};

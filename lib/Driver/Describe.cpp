@@ -36,6 +36,8 @@ std::string epifuse::describeTarget(const Target &target) {
   std::string text = target.instructions.name.str();
   if (!target.abi.empty())
     text += ", " + target.abi;
+  if (target.instructions.lanes == 1)
+    text += ", no vectors";
   // Zve32f by itself would allow 32 bits. V and SVE guarantee all that is
   // needed.
   if (target.instructions.scalable && target.minVectorBits < 128)

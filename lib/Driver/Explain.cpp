@@ -69,6 +69,8 @@ static llvm::raw_ostream &field(llvm::raw_ostream &stream, StringRef name) {
 
 static std::string describeTile(const VariantReport &variant,
                                 const Target &target) {
+  if (target.instructions.lanes == 1)
+    return formatv("{0} x {1} scalars", variant.rows.front(), variant.vectors);
   std::string text =
       formatv("{0} x {1} ({2} vector{3} of {4} lanes", variant.rows.front(),
               variant.vectors * variant.lanes, variant.vectors,
@@ -121,10 +123,40 @@ static void printProduct(llvm::raw_ostream &stream, const StepReport &step,
     total.spillsInLoops += code.spillsInLoops;
     total.spillsElsewhere += code.spillsElsewhere;
   }
-  field(stream, "vector spills")
+  field(stream, target.instructions.lanes == 1 ? "spills" : "vector spills")
       << formatv("{0} in K loops, {1} elsewhere\n", total.spillsInLoops,
                  total.spillsElsewhere);
   printEpilogue(stream, codeOf(explanation, step, step.variants.front()));
+}
+
+static uint64_t flashBytes(const CompiledKernel &kernel) {
+  return kernel.codeBytes + kernel.constantBytes;
+}
+
+static uint64_t stackBytes(const CompiledKernel &kernel) {
+  return kernel.stack.at(kernel.target.tuning.vectorBits);
+}
+
+/// Of a call on one thread, without the caller's operands and results.
+static std::optional<uint64_t> ramBytes(const CompiledKernel &kernel) {
+  if (!kernel.signature.workspaceMax)
+    return std::nullopt;
+  return *kernel.signature.workspaceMax + stackBytes(kernel);
+}
+
+static void printMemory(llvm::raw_ostream &stream,
+                        const CompiledKernel &kernel) {
+  field(stream, "stack") << "at most " << stackBytes(kernel) << " bytes";
+  if (kernel.stack.scalableRegisters)
+    stream << " with " << kernel.target.tuning.vectorBits << "-bit vectors";
+  stream << "\n";
+  field(stream, "flash") << flashBytes(kernel)
+                         << " bytes: code and constants\n";
+  field(stream, "RAM");
+  if (std::optional<uint64_t> bytes = ramBytes(kernel))
+    stream << *bytes << " bytes: workspace and stack\n";
+  else
+    stream << "grows with the workspace\n";
 }
 
 void epifuse::print(llvm::raw_ostream &stream, const Explanation &explanation) {
@@ -140,6 +172,7 @@ void epifuse::print(llvm::raw_ostream &stream, const Explanation &explanation) {
   else
     stream << "grows with the sizes; see " << signature.name
            << "_workspace_size\n";
+  printMemory(stream, kernel);
 
   llvm::StringMap<size_t> firstWithCode;
   llvm::DenseMap<unsigned, size_t> firstOfRows;
@@ -225,5 +258,8 @@ json::Value epifuse::toJSON(const Explanation &explanation) {
                       {"code_bytes", kernel.codeBytes},
                       {"constant_bytes", kernel.constantBytes},
                       {"workspace_max", kernel.signature.workspaceMax},
+                      {"stack_bytes", stackBytes(kernel)},
+                      {"flash_bytes", flashBytes(kernel)},
+                      {"ram_bytes", ramBytes(kernel)},
                       {"steps", std::move(steps)}};
 }

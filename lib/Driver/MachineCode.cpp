@@ -152,7 +152,11 @@ static llvm::Error inspectObject(StringRef bytes, CompiledKernel &kernel) {
   for (const llvm::object::SectionRef &section : object->sections())
     if (section.isText())
       kernel.codeBytes += section.getSize();
-    else if (llvm::cantFail(section.getName()).starts_with(".rodata"))
+    // The weights' section has only been reserved, and they are counted
+    // already.
+    else if (StringRef name = llvm::cantFail(section.getName());
+             name.starts_with(".rodata") &&
+             !name.starts_with(".rodata.weights."))
       kernel.constantBytes += section.getSize();
   return llvm::Error::success();
 }

@@ -19,6 +19,9 @@ static bool isRiscv(const Target &target) {
 }
 
 Error epifuse::checkVectorBits(const Target &target, unsigned bits) {
+  if (target.instructions.lanes == 1)
+    return inputError("--vlen is for a target with vectors, and this --march "
+                      "or --cpu has neither v nor zve32f");
   if (!target.instructions.scalable)
     return inputError("--vlen is for riscv64, riscv32 and aarch64-sve; the "
                       "vectors of " +
@@ -46,10 +49,7 @@ static std::string riscvCpu(const Target &target, unsigned bits) {
     return llvm::is_contained(llvm::split(target.features, ','),
                               ("+" + extension).str());
   };
-  // Ones in inactive lanes expose code that relies on what is in them.
-  std::string cpu =
-      formatv("rv{0},vlen={1},elen={2},rvv_ta_all_1s=true,rvv_ma_all_1s=true",
-              target.instructions.pointerBits, bits, has("zve64x") ? 64 : 32);
+  std::string cpu = formatv("rv{0}", target.instructions.pointerBits);
   // Only extensions that LLVM generates code for, since qemu refuses names that
   // it does not know. These are the ones that its plain CPU has.
   for (StringRef extension :
@@ -65,6 +65,11 @@ static std::string riscvCpu(const Target &target, unsigned bits) {
   // The shadow stack's instructions are no-ops with these.
   if (has("experimental-zicfiss"))
     cpu += has("zcmop") ? ",zimop=true,zcmop=true" : ",zimop=true";
+  if (!target.instructions.scalable)
+    return cpu + ",v=false";
+  // Ones in inactive lanes expose code that relies on what is in them.
+  cpu += formatv(",vlen={0},elen={1},rvv_ta_all_1s=true,rvv_ma_all_1s=true",
+                 bits, has("zve64x") ? 64 : 32);
   for (StringRef extension : {"v", "zve64d", "zve64f"})
     if (has(extension))
       return cpu + "," + extension.str() + "=true" +

@@ -1,6 +1,7 @@
 #include "RiscvFeatures.h"
 
 #include "ControlFlow.h"
+#include "Tables.h"
 #include "epifuse/Support/Error.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -67,26 +68,32 @@ Error resolveRiscvFeatures(Target &target, const TargetOptions &options) {
     return inputError(given + " is for --target riscv" +
                       Twine(extensions.getXLen()) + ", not " +
                       target.instructions.name);
-  for (StringRef needed : {"i", "m", "zve32f"})
+  for (StringRef needed : {"i", "m", "f"})
     if (!extensions.hasExtension(needed))
       return inputError(given + " lacks " + needed +
-                        "; kernels need i, m, f and zve32f (or v)");
+                        "; kernels need i, m and f");
+  // A unit for vectors of integers alone stays unused.
+  bool hasVectors = extensions.hasExtension("zve32f");
+  target.instructions =
+      instructionSetNamed(target.instructions.name, hasVectors);
 
   // V guarantees 128 bits, and LLVM cannot go below 64. A longer minimum, of
   // the core or of a vendor's extension, would let LLVM generate code that is
   // silently wrong on other machines.
-  target.minVectorBits = extensions.hasExtension("v") ? 128 : 64;
+  target.minVectorBits =
+      extensions.hasExtension("v") ? 128 : target.instructions.lanes * 32;
   std::vector<std::string> features = extensions.toFeatures();
   erase_if(features, [&](StringRef feature) {
     if (feature == kRiscvLandingPads || feature == kRiscvShadowStack)
       return options.march.empty();
-    return feature.starts_with("+zvl") || feature.starts_with("+x") ||
-           feature.starts_with("+experimental-");
+    return feature.starts_with(hasVectors ? "+zvl" : "+zv") ||
+           feature.starts_with("+x") || feature.starts_with("+experimental-");
   });
-  features.push_back("+zvl" + utostr(target.minVectorBits) + "b");
+  if (hasVectors)
+    features.push_back("+zvl" + utostr(target.minVectorBits) + "b");
   target.features = join(features, ",");
   target.cpu = target.instructions.cpu;
-  target.hasWideElements = extensions.getMaxELen() == 64;
+  target.hasWideElements = !hasVectors || extensions.getMaxELen() == 64;
   return resolveAbi(target, extensions, options.mabi);
 }
 

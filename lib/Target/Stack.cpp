@@ -17,12 +17,19 @@ using Frames = DenseMap<const Function *, StackUse>;
 
 static StackUse measureFrame(const MachineFunction &function,
                              const InstructionSet &instructions) {
-  // What a frame's size leaves out: x86's red zone and return address.
+  // What a frame's size leaves out: x86's red zone and return address, and the
+  // padding around scalable vectors.
   constexpr uint64_t kUncounted = 128 + 16;
   const MachineFrameInfo &frame = function.getFrameInfo();
-  StackUse use{frame.getStackSize() + frame.getMaxAlign().value() + kUncounted};
-  if (!function.getSubtarget().getFrameLowering()->hasReservedCallFrame(
-          function))
+  const TargetFrameLowering &lowering =
+      *function.getSubtarget().getFrameLowering();
+  StackUse use{frame.getStackSize()};
+  // Without vectors the size is exact, and a microcontroller counts its bytes.
+  if (instructions.lanes > 1)
+    use.bytes += frame.getMaxAlign().value() + kUncounted;
+  else if (frame.getMaxAlign() > lowering.getStackAlign())
+    use.bytes += frame.getMaxAlign().value();
+  if (!lowering.hasReservedCallFrame(function))
     use.bytes += frame.getMaxCallFrameSize();
   for (int slot : seq(frame.getObjectIndexBegin(), frame.getObjectIndexEnd()))
     if (!frame.isDeadObjectIndex(slot) && frame.hasScalableStackID(slot))

@@ -89,6 +89,37 @@ static constexpr InstructionSet kInstructionSets[] = {
      .maxLmul = 1,
      .masking = Masking::Predicate,
      .maximumLeaksSignallingNaN = true},
+    // Without a vector unit, a float register is a vector of one lane.
+    // `--march` or `--cpu` chooses between these rows and those of the same
+    // name above.
+    {.name = "riscv64",
+     .triple = "riscv64-unknown-linux-gnu",
+     .cpu = "generic-rv64",
+     .features = "+m,+a,+f,+d,+c",
+     .abi = "lp64d",
+     .emulator = "qemu-riscv64",
+     .defaultTuning = "generic-rv64",
+     .packingTag = 7,
+     .pointerBits = 64,
+     .vectorRegisters = 32,
+     .lanes = 1,
+     .maxLmul = 1,
+     .masking = Masking::None,
+     .scalarMultiplier = true},
+    {.name = "riscv32",
+     .triple = "riscv32-unknown-elf",
+     .cpu = "generic-rv32",
+     .features = "+m,+a,+f,+c",
+     .abi = "ilp32f",
+     .emulator = "qemu-riscv32",
+     .defaultTuning = "generic-rv32",
+     .packingTag = 8,
+     .pointerBits = 32,
+     .vectorRegisters = 32,
+     .lanes = 1,
+     .maxLmul = 1,
+     .masking = Masking::None,
+     .scalarMultiplier = true},
 };
 
 // clang-format off
@@ -141,6 +172,15 @@ static constexpr Tuning kTunings[] = {
   {"generic-rv32", "riscv32",
       128, 16 * kKiB,   64 * kKiB, 6, 4, 6, 2, 1, false, false, 4},
 
+  // Cores without vectors. A microcontroller may have no cache at all, so its
+  // sizes are there to keep the workspace small.
+  {"sifive-u74", "riscv64",
+       32, 32 * kKiB,  256 * kKiB, 4, 4, 6, 4, 1, false, false, 2},
+  {"generic-rv64", "riscv64",
+       32, 16 * kKiB,   64 * kKiB, 4, 4, 6, 2, 1, false, false, 2},
+  {"generic-rv32", "riscv32",
+       32,  8 * kKiB,   16 * kKiB, 4, 4, 4, 2, 0, false, false, 2},
+
   {"x86-64-v3 znver2 znver3", "x86-64-v3",
       256, 32 * kKiB,  512 * kKiB, 6, 2, 8, 4, 0, true,  true,  32},
   {"haswell broadwell skylake", "x86-64-v3",
@@ -187,12 +227,20 @@ static constexpr Tuning kTunings[] = {
 
 llvm::ArrayRef<InstructionSet> instructionSets() { return kInstructionSets; }
 
+const InstructionSet &instructionSetNamed(llvm::StringRef name,
+                                          bool hasVectors) {
+  return *llvm::find_if(kInstructionSets, [&](const InstructionSet &row) {
+    return row.name == name && (row.lanes > 1) == hasVectors;
+  });
+}
+
 llvm::ArrayRef<Extension> knownExtensions() { return kExtensions; }
 
 const Tuning &tuningFor(const InstructionSet &instructions,
                         llvm::StringRef core) {
   for (const Tuning &row : kTunings)
     if (row.instructionSet == instructions.name &&
+        (row.vectorBits > 32) == (instructions.lanes > 1) &&
         llvm::is_contained(llvm::split(row.cores, ' '), core))
       return row;
   return tuningFor(instructions, instructions.defaultTuning);

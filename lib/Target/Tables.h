@@ -11,6 +11,10 @@ namespace epifuse {
 
 llvm::ArrayRef<InstructionSet> instructionSets();
 
+/// Each name of RISC-V has two rows.
+const InstructionSet &instructionSetNamed(llvm::StringRef name,
+                                          bool hasVectors);
+
 llvm::ArrayRef<Extension> knownExtensions();
 
 /// The row for `core`, or else the instruction set's default.

@@ -76,7 +76,8 @@ static Expected<InstructionSet> findInstructionSet(const TargetOptions &options,
   for (const InstructionSet &row : instructionSets()) {
     if (row.name == options.name)
       return row;
-    names.push_back(row.name);
+    if (!is_contained(names, row.name))
+      names.push_back(row.name);
   }
   if (options.name != "host")
     return inputError("unknown --target '" + options.name + "'; choose host, " +
@@ -154,11 +155,11 @@ Expected<Target> createTarget(const TargetOptions &options, const Host &host) {
   bool isThisCore = options.name == "host" && options.cpu.empty();
   findExtensions(target, isThisCore ? &host : nullptr);
   StringRef core = isThisCore ? host.core : options.cpu;
-  target.tuning = tuningFor(*instructions, core);
+  target.tuning = tuningFor(target.instructions, core);
   if (isThisCore)
     adoptMeasures(target, host);
   bool isNamed = !core.empty() && core != "generic";
-  target.tuneCpu = isNamed ? core : instructions->defaultTuning;
+  target.tuneCpu = isNamed ? core : target.instructions.defaultTuning;
   return target;
 }
 

@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 from support import epifuse, tool
@@ -55,6 +56,32 @@ def test_the_code_size_is_that_of_the_object(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "options", ["riscv32 --march rv32imafc", "riscv64 --cpu sifive-u74", "riscv64", "x86-64-v3"]
+)
+def test_flash_and_ram_are_those_of_the_object_and_its_header(options, tmp_path, rng):
+    np.save(tmp_path / "w.npy", rng.standard_normal((24, 24), np.float32))
+    words = ["gelu(x @ w) @ w", "x=5x24xf32", f"w={tmp_path}/w.npy", "--target", *options.split()]
+    report = explain(*words)
+    epifuse("compile", *words, "-o", tmp_path / "kernel.o")
+
+    sections = re.findall(r"^(\.\S+) +(\d+)", tool("llvm-size", "-A", tmp_path / "kernel.o"), re.M)
+    # The others are not loaded, or only tell a debugger how to unwind.
+    unloaded = (".comment", ".eh_frame", ".note", ".riscv.attributes")
+    loaded = [int(size) for name, size in sections if not name.startswith(unloaded)]
+    assert report["flash_bytes"] == sum(loaded) > 24 * 24 * 4
+
+    header = (tmp_path / "kernel.h").read_text()
+    workspace = int(re.search(r"#define KERNEL_WORKSPACE_MAX (\d+)", header)[1])
+    stack, registers = re.search(r"Stack: at most (\d+) bytes(?:, and (\d+))?", header).groups(0)
+    assert report["stack_bytes"] == int(stack) + int(registers) * report["vector_bits"] // 8
+    assert report["ram_bytes"] == workspace + report["stack_bytes"]
+
+    text = epifuse("explain", *words).stdout
+    assert re.search(rf"flash +{report['flash_bytes']} bytes", text)
+    assert re.search(rf"RAM +{report['ram_bytes']} bytes", text)
+
+
+@pytest.mark.parametrize(
     ("arguments", "saved"),
     [
         (DENSE, "8*M*N"),
@@ -81,6 +108,7 @@ def test_the_workspace_is_bounded_only_without_intermediates():
     assert explain(*DENSE, "--max-workspace", "8192")["workspace_max"] <= 8192
     chain = ["relu(x @ v) @ w", "x=MxKxf32", "v=KxHxf32", "w=HxNxf32"]
     assert explain(*chain)["workspace_max"] is None
+    assert explain(*chain)["ram_bytes"] is None
 
 
 def test_the_text_has_every_part():

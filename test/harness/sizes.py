@@ -27,7 +27,7 @@ def _row_regimes(tiles):
 
 def _large_weights(tiles, m, n, extra_depth):
     """Too large to be read in place as they are: streamed for a few rows if wide, else packed."""
-    return mkn((m, tiles.direct_elements // n + extra_depth, n))
+    return mkn((m, tiles.direct_elements // max(n, 1) + extra_depth, n))
 
 
 def tile_edges(runner):

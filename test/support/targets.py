@@ -51,6 +51,29 @@ class Machine:
         return f"{self.target}@{self.vlen}" if self.vlen else self.target
 
 
+@dataclass(frozen=True)
+class ScalarCore:
+    """RISC-V without vectors, and a CPU of qemu's that has nothing more than it names."""
+
+    target: str
+    refinement: tuple[str, str]
+    cpu: str
+
+    @property
+    def options(self):
+        return ["--target", self.target, *self.refinement]
+
+    def __str__(self):
+        return self.refinement[1]
+
+
+_IMAFC = "m=true,a=true,f=true,c=true,zicsr=true,zifencei=true"
+RV32IMAFC = ScalarCore("riscv32", ("--march", "rv32imafc"), f"rv32i,{_IMAFC}")
+RV64GC = ScalarCore("riscv64", ("--march", "rv64gc"), f"rv64i,{_IMAFC},d=true")
+U74 = ScalarCore("riscv64", ("--cpu", "sifive-u74"), RV64GC.cpu)
+SCALAR_CORES = [RV32IMAFC, RV64GC, U74]
+
+
 def machines_of(target):
     return [Machine(target, vlen) for vlen in VECTOR_LENGTHS[target]]
 

@@ -147,6 +147,12 @@ def test_host_on_risc_v_has_its_vector_length():
     assert (target["name"], target["vector_bits"], target["runs"]) == ("riscv64", 1024, True)
 
 
+def test_host_on_risc_v_may_have_no_vectors():
+    target = describe("riscv64", "sifive-u54")
+    assert (target["name"], target["vector_bits"], target["runs"]) == ("riscv64", 32, True)
+    assert not describe("riscv64", "sifive-u54", "riscv64")["runs"]
+
+
 def test_host_with_a_lesser_core_is_that_cores_instruction_set():
     target = describe("aarch64", "neoverse-v1", cpu="cortex-a76")
     assert (target["name"], target["runs"]) == ("aarch64", True)

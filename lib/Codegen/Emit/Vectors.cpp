@@ -34,7 +34,8 @@ VectorType Vectors::typeOf(Type element) const {
 }
 
 bool Vectors::masksFreely() const {
-  return instructions.masking == Masking::Length ||
+  // The mask of a single lane is one branch.
+  return laneCount.is(1) || instructions.masking == Masking::Length ||
          instructions.masking == Masking::Predicate;
 }
 

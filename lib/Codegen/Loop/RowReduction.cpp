@@ -36,11 +36,12 @@ public:
   RowReducer(LoopAccess &loop, Combiner combiner, TypedAttr identity)
       : b(loop.b), loop(loop), combiner(combiner), identity(identity),
         along(loop.reductions.back()), length(loop.extents[along]),
-        isScalable(loop.target.instructions.scalable) {
+        isInMemory(loop.target.instructions.scalable ||
+                   loop.target.instructions.lanes == 1) {
     // From a start that is a number, x86 gets an extremum in one instruction.
     auto start = loop.op->getAttrOfType<FloatAttr>(kStartAttr);
     comparesPlainly = isa<arith::MaxNumFOp, arith::MinNumFOp>(combiner.op) &&
-                      !isScalable && start && !start.getValue().isNaN();
+                      !isInMemory && start && !start.getValue().isNaN();
     if (comparesPlainly)
       this->identity = start;
   }
@@ -53,7 +54,7 @@ public:
         loop.forEachRow(share, rowLoops,
                         [&](Indices at) { emitRow(vectors, std::move(at)); });
       };
-      if (!isScalable)
+      if (!isInMemory)
         return emitRows();
       emitOutlined(b, symbol + ".rows", [&] {
         Value cells = LLVM::AllocaOp::create(
@@ -71,7 +72,7 @@ private:
   /// takes.
   int64_t chooseLmul() const {
     const Target &target = loop.target;
-    if (!isScalable)
+    if (!isInMemory)
       return kChains / target.instructions.lanes;
     return std::clamp<int64_t>(kChains * 32 / target.tuning.vectorBits, 1,
                                std::min(target.instructions.maxLmul, 4U));
@@ -101,7 +102,7 @@ private:
         loop.loadStart(vectors, 0, {at}), [&](ValueRange carried) {
           Place row = loop.startRow(vectors, at, along);
           return Values{combine(carried[0],
-                                isScalable ? reduceInMemory(vectors, row)
+                                isInMemory ? reduceInMemory(vectors, row)
                                            : reduceInRegisters(vectors, row))};
         });
     loop.store(vectors, result[0], 0, {at});
@@ -148,7 +149,7 @@ private:
     return vector::ExtractOp::create(b, all, 0);
   }
 
-  /// A vector of unknown length may hold any part of the chains.
+  /// A vector of unknown length, or of one lane, holds a part of the chains.
   Value reduceInMemory(const Vectors &vectors, const Place &row) {
     emitTiles(b, 0, kChains, vectors.lanes(), [&](Index first, Index count) {
       vectors.store(runChains(vectors, row, first, count), chains, first,
@@ -171,7 +172,7 @@ private:
   TypedAttr identity;
   unsigned along;
   Index length;
-  bool isScalable;
+  bool isInMemory;
   bool comparesPlainly = false;
   Value chains;
 };
@@ -191,7 +192,8 @@ bool vectorizeAlongRows(LoopAccess &loop, StringRef symbol) {
       return strides[along].is(1) &&
              (parallel.empty() || !strides[parallel.back()].is(0));
     };
-    if (loop.isTooWide(along) || llvm::none_of(loop.strides, liesInRows))
+    if (loop.target.instructions.lanes == 1 || loop.isTooWide(along) ||
+        llvm::none_of(loop.strides, liesInRows))
       return false;
   }
   RowReducer(loop, *combiner, identity).emit(symbol);

@@ -13,6 +13,7 @@
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/DialectConversion.h"
 
@@ -62,11 +63,25 @@ static void hideMaximum(arith::SelectOp select) {
   select.erase();
 }
 
+/// Makes a loop that only counts end at 0, which takes no register. Integer
+/// sums without vectors leave none to spare.
+static void countUpToZero(scf::ForOp loop) {
+  if (!loop.getInductionVar().use_empty() ||
+      !loop.getInductionVar().getType().isIndex())
+    return;
+  Emitter b(loop.getLoc(), loop);
+  loop.setLowerBound(
+      (Index(b, loop.getLowerBound()) - Index(b, loop.getUpperBound())).get(b));
+  loop.setUpperBound(Index(0).get(b));
+}
+
 static LogicalResult convertToLLVM(ModuleOp module,
                                    const InstructionSet &machine) {
   if (machine.maximumLeaksSignallingNaN)
     module.walk(hideMaximum);
   module.walk(lowerMaximumNumber);
+  if (machine.lanes == 1)
+    module.walk(countUpToZero);
   // So that the result can be translated by tools that lack our dialect.
   for (auto function : module.getOps<func::FuncOp>())
     for (unsigned number = 0; number < function.getNumArguments(); ++number)

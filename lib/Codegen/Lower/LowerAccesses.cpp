@@ -86,21 +86,24 @@ static Operation *callWithPointer(Emitter &b, StringRef name, TypeRange results,
   return call;
 }
 
+static bool isContiguous(VectorType type, const Access &access) {
+  return access.stride.is(1) || (!type.isScalable() && type.getDimSize(0) == 1);
+}
+
 static Value loadWithLength(Emitter &b, const InstructionSet &machine,
                             VectorType type, const Access &access,
                             bool fillsWithZero) {
   Value all = allLanes(b, type);
   Value length = lengthOf(b, type, access.mask);
-  bool isContiguous = access.stride.is(1);
+  bool isStrided = !isContiguous(type, access);
   Values arguments{access.pointer, all, length};
-  if (!isContiguous)
+  if (isStrided)
     arguments.insert(arguments.begin() + 1,
                      byteStride(b, machine, type, access));
   Value loaded =
-      callWithPointer(b,
-                      isContiguous ? "llvm.vp.load"
-                                   : "llvm.experimental.vp.strided.load",
-                      type, arguments, 0, bytesOf(type.getElementType()))
+      callWithPointer(
+          b, isStrided ? "llvm.experimental.vp.strided.load" : "llvm.vp.load",
+          type, arguments, 0, bytesOf(type.getElementType()))
           ->getResult(0);
   if (!fillsWithZero || !access.mask)
     return loaded;
@@ -111,7 +114,7 @@ static Value loadWithLength(Emitter &b, const InstructionSet &machine,
 Value lowerLoad(Emitter &b, const InstructionSet &machine, VectorType type,
                 const Access &access, bool fillsWithZero) {
   int64_t alignment = bytesOf(type.getElementType());
-  if (access.stride.is(1) && !access.mask)
+  if (isContiguous(type, access) && !access.mask)
     return LLVM::LoadOp::create(b, type, access.pointer, alignment);
   if (machine.masking == Masking::Length)
     return loadWithLength(b, machine, type, access, fillsWithZero);
@@ -119,7 +122,7 @@ Value lowerLoad(Emitter &b, const InstructionSet &machine, VectorType type,
   // Masked loads give zeros for nothing, and zeros are never slow to compute
   // on.
   Value zero = splatOf(b, type, b.getZeroAttr(type.getElementType()));
-  if (access.stride.is(1))
+  if (isContiguous(type, access))
     return LLVM::MaskedLoadOp::create(b, type, access.pointer, access.mask,
                                       zero, alignment, false);
   Value addresses = addressesOf(b, type, access);
@@ -162,20 +165,19 @@ void lowerStore(Emitter &b, const InstructionSet &machine, Value vector,
                 const Access &access) {
   auto type = cast<VectorType>(vector.getType());
   int64_t alignment = bytesOf(type.getElementType());
-  bool isContiguous = access.stride.is(1);
-  if (isContiguous && !access.mask) {
+  bool isStrided = !isContiguous(type, access);
+  if (!isStrided && !access.mask) {
     LLVM::StoreOp::create(b, vector, access.pointer, alignment);
   } else if (machine.masking == Masking::Length) {
     Values arguments{vector, access.pointer, allLanes(b, type),
                      lengthOf(b, type, access.mask)};
-    if (!isContiguous)
+    if (isStrided)
       arguments.insert(arguments.begin() + 2,
                        byteStride(b, machine, type, access));
-    callWithPointer(b,
-                    isContiguous ? "llvm.vp.store"
-                                 : "llvm.experimental.vp.strided.store",
-                    {}, arguments, 1, alignment);
-  } else if (!isContiguous) {
+    callWithPointer(
+        b, isStrided ? "llvm.experimental.vp.strided.store" : "llvm.vp.store",
+        {}, arguments, 1, alignment);
+  } else if (isStrided) {
     Value addresses = addressesOf(b, type, access);
     LLVM::masked_scatter::create(b, vector, addresses,
                                  access.mask ? access.mask : allLanes(b, type),

@@ -102,6 +102,9 @@ static void fitCaches(Schedule &schedule, MatmulOp op, const Target &target) {
 
 static void planDotProducts(Schedule &schedule, MatmulOp op,
                             const Target &target, bool reassociate) {
+  // Tiles of scalars waste no lanes on a narrow product.
+  if (target.instructions.lanes == 1)
+    return;
   // Keeping the order takes shuffles, which need vectors of a known length.
   bool canKeepOrder =
       !target.instructions.scalable && schedule.edges == Edges::Auto;

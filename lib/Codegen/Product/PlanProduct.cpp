@@ -26,6 +26,8 @@ static LogicalResult checkSchedule(const Schedule &schedule, MatmulOp op,
   if (schedule.dotLimit && machine.scalable && !schedule.reassociate)
     return op.emitError("on ")
            << machine.name << ", the schedule's dot_limit needs reassociate";
+  if (schedule.dotLimit && machine.lanes == 1)
+    return op.emitError("the schedule's dot_limit needs a target with vectors");
   if (schedule.blockDepth && schedule.streamDepth > schedule.blockDepth)
     return op.emitError("the schedule's stream_depth is above its block_depth");
   Multiplication multiplication = Multiplication::of(op);

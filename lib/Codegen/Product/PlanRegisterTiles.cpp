@@ -84,7 +84,10 @@ public:
     tile.lmul = std::min<int64_t>(registers, machine.maxLmul);
     tile.vectors = registers / tile.lmul;
     tile.panels = panels;
-    int64_t rows = mostRows;
+    // Each scalar has an epilogue of its own, so more rows are much more code.
+    int64_t rows = machine.lanes == 1
+                       ? std::min<int64_t>(mostRows, tuning.tileRows)
+                       : mostRows;
     while (rows > 1 && (!fits(tile, rows) ||
                         (rows > kLeastMainRows && !suitsEpilogue(tile, rows))))
       --rows;
@@ -125,6 +128,13 @@ public:
 
   int64_t temporaryVectors() const { return temporaries; }
 
+  /// Integer sums without vectors leave no registers to load ahead into.
+  int64_t pipelineLmul() const {
+    return machine.lanes == 1 && multiplication.isInteger()
+               ? 0
+               : tuning.pipelineLmul;
+  }
+
 private:
   int64_t rowRegisters(const Variant &tile) const {
     return tile.registersPerPanel() * tile.panels * matrices;
@@ -132,7 +142,7 @@ private:
 
   int64_t depthLoopRegisters(const Variant &tile, int64_t rows) const {
     int64_t vectors = rowRegisters(tile) / tile.lmul;
-    int64_t operands = tuning.pipelineLmul ? 2 : 1;
+    int64_t operands = pipelineLmul() ? 2 : 1;
     // A narrow vector that is streamed takes a second register on its way.
     int64_t streamed = multiplication.isAllF32() ? 1 : 2;
     if (!machine.scalarMultiplier)
@@ -143,7 +153,20 @@ private:
       operands += multiplication.microKernel().spareRegisters();
     if (tile.decodes)
       operands += decodingVectors(vectors);
+    if (machine.lanes == 1)
+      operands += scalarsAmongSums(tile, rows);
     return rows * rowRegisters(tile) + operands * tile.lmul;
+  }
+
+  /// Without vectors, the left elements take registers of the sums' kind.
+  /// Beside integer sums, so do the pointers.
+  int64_t scalarsAmongSums(const Variant &tile, int64_t rows) const {
+    // zero, sp, gp and tp; the counter, a stride and a product; and five that
+    // LLVM needs besides, or it spills.
+    constexpr int64_t kOtherIntegers = 12;
+    if (!multiplication.isInteger())
+      return rows * (pipelineLmul() ? 2 : 1);
+    return 2 * rows + tile.panels * matrices + kOtherIntegers;
   }
 
   /// The scales, the words of nibbles, and a weight on its way. Where scalars
@@ -187,7 +210,7 @@ static void addNarrowTiles(Schedule &schedule, const TilePlanner &planner) {
 /// own over the left matrix.
 static void addTailTile(Schedule &schedule, const InstructionSet &machine) {
   Variant tile = schedule.mainVariant();
-  if (machine.scalable || tile.vectors == 1)
+  if (machine.scalable || machine.lanes == 1 || tile.vectors == 1)
     return;
   tile.panels = 2;
   tile.missing = tile.vectors - 1;
@@ -295,7 +318,7 @@ void planRegisterTiles(Schedule &schedule, MatmulOp op, const Target &target) {
   schedule.interleave =
       std::clamp<int64_t>(free / planner.temporaryVectors(), 1, vectors);
   schedule.unroll = tuning.unroll;
-  schedule.pipelineLmul = tuning.pipelineLmul;
+  schedule.pipelineLmul = planner.pipelineLmul();
 
   if (schedule.edges == Edges::Auto) {
     addNarrowTiles(schedule, planner);

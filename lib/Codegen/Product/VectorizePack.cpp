@@ -19,7 +19,7 @@ public:
   void emit() {
     if (hasStride(source, 1, 1) || !hasStride(source, 0, 1))
       copyRows();
-    else if (vectors.machine().scalable)
+    else if (vectors.machine().scalable || vectors.machine().lanes < kQuad)
       scatterColumns();
     else
       emitIf(

@@ -48,8 +48,11 @@ BandLimits BandLimits::choose(RowsOp op, const Target &target) {
   auto inTiles = [&](int64_t rows) {
     return llvm::divideCeilSigned(rows, unit) * unit;
   };
+  int64_t leastRows = isAttention ? attentionRows : 192;
+  // Scalar code takes far longer to use its weights than to fetch them.
   return {.bytes = tuning.l2Bytes / 2,
-          .leastRows = inTiles(isAttention ? attentionRows : 192),
+          .leastRows =
+              target.instructions.lanes == 1 ? unit : inTiles(leastRows),
           .mostRows = inTiles(isAttention ? 256 : 1024),
           .unit = unit};
 }
