@@ -4,6 +4,7 @@ epifuse_library(EpifuseCodegen
     Emit/Emit.cpp Emit/NarrowIntegers.cpp Emit/PackedFormat.cpp Emit/Threads.cpp Emit/Vectors.cpp
     Emit/Views.cpp
     Product/BlockScratch.cpp Product/BlockWeights.cpp Product/Blocking.cpp Product/DepthLoop.cpp
+    Product/GroupBlocks.cpp Product/GroupLoop.cpp Product/PlanGroups.cpp
     Product/MicroKernel.cpp Product/Multiplication.cpp Product/Multiplier.cpp Product/Packing.cpp
     Product/PlanCacheBlocks.cpp Product/PlanProduct.cpp Product/PlanRegisterTiles.cpp
     Product/QuadTranspose.cpp Product/Step.cpp Product/Tile.cpp Product/TileBlock.cpp
@@ -12,6 +13,7 @@ epifuse_library(EpifuseCodegen
     Product/ZeroPoints.cpp
     Loop/LoopAccess.cpp Loop/RowReduction.cpp Loop/Step.cpp Loop/Vectorize.cpp Loop/WindowLoop.cpp
     Rows/Bands.cpp Rows/Step.cpp Rows/Tile.cpp
+    Quantize/Step.cpp Quantize/Vectorize.cpp
     Lower/ConvertToLLVM.cpp Lower/ExpandHalves.cpp Lower/LowerAccesses.cpp Lower/LowerVectors.cpp
     Lower/Outline.cpp
   LINK

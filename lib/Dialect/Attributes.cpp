@@ -56,9 +56,12 @@ MultiplicationAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                            Instruction instruction, Type lhs, Type rhs,
                            bool lhsUnsigned, bool rhsUnsigned, bool) {
   bool sumsIntegers = instruction >= Instruction::I16;
-  bool areBytes = lhs.isSignlessInteger(8) && rhs.isSignlessInteger(8);
+  bool areBytes = lhs.isSignlessInteger(8) &&
+                  (rhs.isSignlessInteger(8) || rhs.isSignlessInteger(4));
   bool areFloats = lhs.isFloat() && rhs.isIntOrFloat();
-  if (sumsIntegers ? areBytes : areFloats && !lhsUnsigned && !rhsUnsigned)
+  if (sumsIntegers
+          ? areBytes
+          : areFloats && !lhsUnsigned && (!rhsUnsigned || rhs.isInteger()))
     return success();
   return emitError() << "the instruction "
                      << kInstructionNames[llvm::to_underlying(instruction)]

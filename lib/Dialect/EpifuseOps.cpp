@@ -1,5 +1,7 @@
 #include "epifuse/Dialect/EpifuseOps.h"
 
+#include "epifuse/Dialect/QuantizedOps.h"
+
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -44,7 +46,7 @@ unsigned MatmulOp::getNumLoops() {
 }
 
 Type MatmulOp::getSumType() {
-  if (isa<IntegerType>(getElementTypeOrSelf(getLhs())))
+  if (isa<IntegerType>(getElementTypeOrSelf(getLhs())) && !sumsGroups(*this))
     return IntegerType::get(getContext(), 32);
   return Float32Type::get(getContext());
 }
@@ -92,7 +94,8 @@ static SmallVector<unsigned> foreignLoops(MatmulOp op, OpOperand &operand) {
   auto isAmong = [&](MutableOperandRange range) {
     return llvm::is_contained(llvm::make_pointer_range(range), &operand);
   };
-  if (&operand == &op.getLhsMutable())
+  if (&operand == &op.getLhsMutable() ||
+      (sumsGroups(op) && &operand == &op->getOpOperands().back()))
     return {op.getColumnLoop()};
   if (isAmong(op.getRhsMutable()) || op.isScale(operand))
     return {op.getRowLoop()};
@@ -118,13 +121,16 @@ static LogicalResult verifyElementTypes(MatmulOp op) {
     if (getElementTypeOrSelf(other) != getElementTypeOrSelf(rhs))
       return op.emitOpError("needs one element type for all of rhs");
 
-  bool integers = holdsIntegers(lhs, 8) && holdsIntegers(rhs, 8);
+  bool integers =
+      holdsIntegers(lhs, 8) && holdsIntegers(rhs, 8) && !sumsGroups(op);
   bool quantized =
-      holdsFloats(lhs) && (holdsIntegers(rhs, 8) || holdsIntegers(rhs, 4));
+      (holdsFloats(lhs) || (holdsIntegers(lhs, 8) && sumsGroups(op))) &&
+      (holdsIntegers(rhs, 8) || holdsIntegers(rhs, 4));
   if (!integers && !quantized && !(holdsFloats(lhs) && holdsFloats(rhs)))
     return op.emitOpError("multiplies i8 by i8, or floats by floats, i8 or i4");
 
-  if (!integers && (op.getLhsUnsigned() || op.getRhsUnsigned()))
+  if (!integers &&
+      (op.getLhsUnsigned() || (op.getRhsUnsigned() && op.getScales().empty())))
     return op.emitOpError("takes unsigned matrices only for i8 by i8");
 
   SmallVector<Value> zeros = op.getRhsZeros();
@@ -133,7 +139,17 @@ static LogicalResult verifyElementTypes(MatmulOp op) {
   for (Value zero : zeros)
     if (!integers || !(holdsIntegers(zero, 8) || holdsIntegers(zero, 32)))
       return op.emitOpError("takes zero points of i8 or i32, for i8 by i8");
-  for (Value scale : op.getScales())
+  GroupArrays groups(op);
+  for (Value zero : groups.zeros)
+    if (!holdsIntegers(zero, 4) && !holdsIntegers(zero, 8) &&
+        !holdsIntegers(zero, 32))
+      return op.emitOpError(
+          "takes zero points of i4, i8 or i32 after its scales");
+  if (groups.summaries && (groups.scales.empty() ||
+                           !getElementTypeOrSelf(groups.summaries).isF32()))
+    return op.emitOpError("takes scales for i8 by i8 only before the f32 "
+                          "summaries of quantized rows");
+  for (Value scale : groups.scales)
     if (!quantized || !holdsFloats(scale))
       return op.emitOpError("takes scales of floats, for quantized weights");
   for (Value start : op.getStarts())
@@ -171,9 +187,12 @@ static LogicalResult verifyIndexing(MatmulOp op) {
 LogicalResult MatmulOp::verify() {
   if (getRhs().empty() || getOutputs().empty())
     return emitOpError("needs a right-hand matrix and an output");
+  GroupArrays groups(*this);
   for (auto [name, values] :
-       {std::pair{"start", getStarts()}, std::pair{"zero point", getRhsZeros()},
-        std::pair{"scale", getScales()}})
+       {std::pair{"start", ValueRange(getStarts())},
+        std::pair{"zero point", ValueRange(getRhsZeros())},
+        std::pair{"scale", groups.scales},
+        std::pair{"zero point", groups.zeros}})
     if (!values.empty() && values.size() != getRhs().size())
       return emitOpError("needs no ")
              << name << ", or one for each right-hand matrix";

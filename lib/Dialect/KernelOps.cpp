@@ -1,5 +1,6 @@
 #include "epifuse/Dialect/KernelOps.h"
 
+#include "epifuse/Dialect/QuantizedOps.h"
 #include "epifuse/Dialect/WindowOps.h"
 
 #include "mlir/IR/Builders.h"
@@ -14,6 +15,10 @@ void EpifuseDialect::registerKernelOps() {
   addOperations<
 #define GET_OP_LIST
 #include "epifuse/Dialect/KernelOps.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "epifuse/Dialect/QuantizedOps.cpp.inc"
       >();
   addOperations<
 #define GET_OP_LIST

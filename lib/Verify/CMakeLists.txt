@@ -1,5 +1,5 @@
 epifuse_library(EpifuseReference
-  SOURCES Reference.cpp ReferenceChecks.cpp ReferenceEntry.cpp ReferenceMeaning.cpp
+  SOURCES Reference.cpp ReferenceChecks.cpp ReferenceEntry.cpp ReferenceGroups.cpp ReferenceMeaning.cpp
           ReferenceWindows.cpp
   LINK EpifuseFrontend EpifuseMathTransforms EpifuseSupport EpifuseTarget
        MLIRAffineToStandard MLIRArithToLLVM MLIRArithTransforms MLIRBufferizationPipelines MLIRBufferizationToMemRef

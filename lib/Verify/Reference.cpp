@@ -2,6 +2,7 @@
 
 #include "ReferenceChecks.h"
 #include "ReferenceEntry.h"
+#include "ReferenceGroups.h"
 #include "ReferenceMeaning.h"
 #include "ReferenceWindows.h"
 
@@ -104,7 +105,8 @@ static void expandWithStrides(memref::ExpandShapeOp op) {
 }
 
 static LogicalResult lowerToLLVM(ModuleOp module, const Signature &signature) {
-  // First of all: the passes below fold, and would use libm for a constant.
+  spellOutGroupedProducts(module);
+  // Early, since the passes below fold and would use libm for a constant.
   settleMeaning(module);
   storeWindows(module);
   if (failed(buildReferenceEntry(*module.getOps<func::FuncOp>().begin(),

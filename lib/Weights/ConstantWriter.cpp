@@ -104,7 +104,8 @@ private:
       uint32_t element = 0;
       for (int64_t part = 0; part < layout.elementDepth; ++part) {
         uint32_t bits = storedBits(panel + n * columnStride, k + part);
-        element |= bits << part * valueBits;
+        int64_t place = layout.splitsNibbles ? part % 4 * 2 + part / 4 : part;
+        element |= bits << place * valueBits;
         if (sums)
           sums[n] += llvm::SignExtend32<CHAR_BIT>(bits);
       }

@@ -57,6 +57,22 @@ def rms_norm(x: Value, gain: "Value | None" = None, eps: Value = 1e-6) -> Expres
     return call("rms_norm", x, gain, eps)
 
 
+def quantize(x: Value) -> Expression:
+    """The left side of `quantize(x) @ dequant(...)`: eight bits, in the groups of the weights."""
+    return call("quantize", x)
+
+
+def dequant(
+    w: Value, scales: Value, zero_points: "Value | None" = None, group: int | None = None
+) -> Expression:
+    """`(w - zero_points) * scales` for K x N weights and G x N scales, as the right side of `@`.
+
+    G divides K, unless `group` gives the rows of a group. The last group may then be shorter.
+    """
+    optional = () if zero_points is None and group is None else (zero_points, group)
+    return call("dequant", w, scales, *optional)
+
+
 def attention(
     q: Value,
     k: Value,

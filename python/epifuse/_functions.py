@@ -196,8 +196,3 @@ def i4(x: Any) -> Expression | Int4:
     if (dtype := str(getattr(x, "dtype", type(x).__name__))).removeprefix("torch.") != "int8":
         raise TypeError(f"i4 weights are handed over as an array of int8, not {dtype}")
     return Int4(x)
-
-
-def dequant(w: Value, scales: Value) -> Expression:
-    """K x N weights of i8 or i4 times G x N scales, as the right side of `@`."""
-    return Expression("dequant({}, {})", w, scales)

@@ -11,11 +11,13 @@
 namespace epifuse {
 
 void registerProductStep(mlir::DialectRegistry &registry);
+void registerQuantizeStep(mlir::DialectRegistry &registry);
 void registerLoopStep(mlir::DialectRegistry &registry);
 void registerRowsStep(mlir::DialectRegistry &registry);
 
 inline void registerSteps(mlir::DialectRegistry &registry) {
   registerProductStep(registry);
+  registerQuantizeStep(registry);
   registerLoopStep(registry);
   registerRowsStep(registry);
 }

@@ -30,6 +30,8 @@ struct PackedLayout {
   mlir::Type element;
   /// The values of k in an element.
   int64_t elementDepth = 1;
+  /// Whether the first four of eight nibbles are the low ones of the bytes.
+  bool splitsNibbles = false;
   /// Integer panels are followed by an i32 for each of their columns.
   bool hasColumnSums = false;
 

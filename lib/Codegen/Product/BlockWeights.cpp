@@ -2,6 +2,7 @@
 
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/KernelOps.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -9,7 +10,9 @@ using namespace mlir;
 
 namespace epifuse {
 
-Index groupDepthOf(Emitter &b, Value scales, Index depth) {
+Index groupDepthOf(Emitter &b, MatmulOp op, Value scales, Index depth) {
+  if (int64_t stated = statedGroupDepth(op))
+    return stated;
   return max(depth / max(sizeOf(b, scales, 0), 1), 1);
 }
 
@@ -100,7 +103,8 @@ Value BlockWeights::scalesOf(size_t number, Span columns) {
 
 Values BlockWeights::scaleGroupsOf(size_t number, Span depth) {
   return valuesOf(
-      b, {depth.start, groupDepthOf(b, matrices.scales[number], shape.depth)});
+      b, {depth.start,
+          groupDepthOf(b, product.op, matrices.scales[number], shape.depth)});
 }
 
 Panels BlockWeights::converted(size_t number, Index offset, Span columns,

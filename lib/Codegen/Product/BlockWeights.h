@@ -9,7 +9,7 @@
 namespace epifuse {
 
 /// The values of k that one row of `scales` covers.
-Index groupDepthOf(Emitter &b, mlir::Value scales, Index depth);
+Index groupDepthOf(Emitter &b, MatmulOp op, mlir::Value scales, Index depth);
 
 class BlockWeights : private BlockContext {
 public:

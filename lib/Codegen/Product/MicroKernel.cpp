@@ -5,6 +5,7 @@
 #include "epifuse/Weights/PackedLayout.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <array>
@@ -24,14 +25,26 @@ static Value reinterpret(Emitter &b, Value vector, Type element) {
       vector);
 }
 
+static Value callIntrinsic(Emitter &b, StringRef name, Type result,
+                           ValueRange operands) {
+  return LLVM::CallIntrinsicOp::create(b, result, b.getStringAttr(name),
+                                       operands)
+      .getResult(0);
+}
+
 static Value callIntrinsic(const Multiplier &context, Instruction instruction,
                            Type result, ValueRange operands) {
-  return LLVM::CallIntrinsicOp::create(
-             context.b, result,
-             context.b.getStringAttr(
-                 context.target.find(instruction)->intrinsic),
-             operands)
-      .getResult(0);
+  return callIntrinsic(context.b, context.target.find(instruction)->intrinsic,
+                       result, operands);
+}
+
+/// `sum` may be null, for zeros.
+static Value addTo(Emitter &b, Value sum, Value integers) {
+  return sum ? arith::AddIOp::create(b, sum, integers) : integers;
+}
+
+static Value orZeros(const Multiplier &context, Value sum) {
+  return sum ? sum : context.vectors.zero(context.b.getI32Type());
 }
 
 /// The two factors as vectors of single values.
@@ -173,6 +186,17 @@ struct MixedByteQuads : DotProduct {
   int32_t lhsShift(bool isUnsigned) const override {
     return isUnsigned ? 0 : 128;
   }
+
+  bool sumsGroups() const override { return true; }
+  bool takesUnsignedWeights() const override { return true; }
+  /// Here the weights are the unsigned side.
+  Value addProducts(const Multiplier &context, Value left, Value weights,
+                    Value sum, Value) const override {
+    Values factors = unpackFactors(context, left, weights);
+    sum = orZeros(context, sum);
+    return callIntrinsic(context, instruction(), sum.getType(),
+                         {sum, factors[1], factors[0]});
+  }
 };
 
 /// `vpmaddubsw` and `vpmaddwd`. The first saturates, but two products of 255
@@ -191,10 +215,51 @@ struct SmallByteQuads final : MixedByteQuads {
         callIntrinsic(context, instruction(),
                       VectorType::get(2 * sums.getDimSize(0), b.getI16Type()),
                       unpackFactors(context, left, working));
-    return arith::AddIOp::create(
+    return addShorts(context, pairs, sum);
+  }
+
+  bool takesUnsignedWeights() const override { return false; }
+  /// A lane gets two products an update, of 127 and either 15 or 128.
+  int64_t updatesInShorts(Type rhs, const InstructionSet &) const override {
+    return rhs.isInteger(4) ? 8 : 1;
+  }
+  /// The sign of a whole byte of weights moves to the left value, which is
+  /// never -128.
+  Value addProducts(const Multiplier &context, Value left, Value weights,
+                    Value sum, Value) const override {
+    Emitter &b = context.b;
+    Values factors = unpackFactors(context, left, weights);
+    auto bytes = cast<VectorType>(factors[0].getType());
+    if (!context.rhs.isInteger(4)) {
+      factors[0] = takeSigns(context, factors[0], factors[1]);
+      factors[1] = LLVM::AbsOp::create(b, bytes, factors[1], false);
+    }
+    return addTo(
         b, sum,
-        callIntrinsic(context, Instruction::I16Pairs, sums,
-                      {pairs, constantLike(b, pairs, 1)}));
+        callIntrinsic(context, instruction(),
+                      VectorType::get(bytes.getDimSize(0) / 2, b.getI16Type()),
+                      {factors[1], factors[0]}));
+  }
+  Value addShorts(const Multiplier &context, Value shorts,
+                  Value sum) const override {
+    Emitter &b = context.b;
+    return addTo(b, sum,
+                 callIntrinsic(context, Instruction::I16Pairs,
+                               context.vectors.typeOf(b.getI32Type()),
+                               {shorts, constantLike(b, shorts, 1)}));
+  }
+
+private:
+  /// AVX-512 has masks in place of `vpsignb`.
+  static Value takeSigns(const Multiplier &context, Value values, Value signs) {
+    Emitter &b = context.b;
+    if (!context.vectors.masksFreely())
+      return callIntrinsic(b, "llvm.x86.avx2.psign.b", values.getType(),
+                           {values, signs});
+    Value zero = constantLike(b, values, 0);
+    return arith::SelectOp::create(
+        b, arith::CmpIOp::create(b, arith::CmpIPredicate::slt, signs, zero),
+        arith::SubIOp::create(b, zero, values), values);
   }
 };
 
@@ -206,6 +271,7 @@ struct SignedByteQuads final : DotProduct {
   int32_t lhsShift(bool isUnsigned) const override {
     return isUnsigned ? -128 : 0;
   }
+  bool sumsGroups() const override { return true; }
 };
 
 /// `vpmaddwd` on bytes that are widened, so that it cannot saturate.
@@ -256,9 +322,44 @@ struct WideningShorts final : MicroKernel {
     Value y = extendTo(b, working, b.getI32Type());
     return context.vectors.multiplyAdd(x, y, sum, mask);
   }
+
+  bool sumsGroups() const override { return true; }
+  /// RVV multiplies bytes into i16, at twice the rate of i16 into i32.
+  int64_t updatesInShorts(Type rhs,
+                          const InstructionSet &machine) const override {
+    if (machine.masking != Masking::Length)
+      return 0;
+    return rhs.isInteger(4) ? 16 : 2;
+  }
+  Value addProducts(const Multiplier &context, Value left, Value weights,
+                    Value sum, Value mask) const override {
+    Emitter &b = context.b;
+    if (!updatesInShorts(context.rhs, context.vectors.machine()))
+      return accumulate(context, extendTo(b, left, b.getI32Type()), weights,
+                        orZeros(context, sum), mask);
+    Type shorts = context.vectors.typeOf(b.getI16Type());
+    Values controls = vectorControls(b, context.vectors, mask);
+    if (sum)
+      return callIntrinsic(b, "llvm.riscv.vwmacc", shorts,
+                           {sum, left, weights, controls[1], controls[2]});
+    Value unused = ub::PoisonOp::create(b, shorts);
+    return callIntrinsic(b, "llvm.riscv.vwmul", shorts,
+                         {unused, weights, left, controls[1]});
+  }
 };
 
 } // namespace
+
+Value MicroKernel::addProducts(const Multiplier &context, Value left,
+                               Value weights, Value sum, Value mask) const {
+  return accumulate(context, left, weights, orZeros(context, sum), mask);
+}
+
+Value MicroKernel::addShorts(const Multiplier &context, Value shorts,
+                             Value sum) const {
+  return addTo(context.b, sum,
+               extendTo(context.b, shorts, context.b.getI32Type()));
+}
 
 template <typename... Kernels>
 static ArrayRef<const MicroKernel *> instancesOf() {
@@ -278,6 +379,13 @@ static ArrayRef<const MicroKernel *> allMicroKernels() {
 const MicroKernel &MicroKernel::of(Instruction instruction) {
   return **llvm::find_if(allMicroKernels(), [&](const MicroKernel *kernel) {
     return kernel->instruction() == instruction;
+  });
+}
+
+const MicroKernel &MicroKernel::chooseForGroups(const Target &target) {
+  return **llvm::find_if(allMicroKernels(), [&](const MicroKernel *kernel) {
+    return kernel->sumsGroups() &&
+           (kernel->isOnEveryTarget() || target.find(kernel->instruction()));
   });
 }
 

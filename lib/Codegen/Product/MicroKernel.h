@@ -29,6 +29,9 @@ public:
                                    const Target &target, bool reassociate,
                                    llvm::function_ref<bool()> hasSmallWeights);
 
+  /// The same for quantized rows, whatever the weights.
+  static const MicroKernel &chooseForGroups(const Target &target);
+
   virtual ~MicroKernel() = default;
 
   virtual Instruction instruction() const = 0;
@@ -76,6 +79,26 @@ public:
   virtual mlir::Value accumulate(const Multiplier &context, mlir::Value left,
                                  mlir::Value working, mlir::Value sum,
                                  mlir::Value mask) const = 0;
+
+  // With quantized rows, the left values lie from -127 to 127, and the weights
+  // are signed bytes or nibbles from 0 to 15. These serve that K loop.
+
+  virtual bool sumsGroups() const { return false; }
+  /// Whether it takes bytes of weights with 128 added.
+  virtual bool takesUnsignedWeights() const { return false; }
+  /// The updates whose products are sure to fit the i16 sums of `addProducts`,
+  /// or 0 if those sums are i32.
+  virtual int64_t updatesInShorts(mlir::Type rhs,
+                                  const InstructionSet &machine) const {
+    return 0;
+  }
+  /// `sum`, or zeros for null, after one update.
+  virtual mlir::Value addProducts(const Multiplier &context, mlir::Value left,
+                                  mlir::Value weights, mlir::Value sum,
+                                  mlir::Value mask) const;
+  /// An i32 `sum`, or zeros for null, plus sums in i16.
+  virtual mlir::Value addShorts(const Multiplier &context, mlir::Value shorts,
+                                mlir::Value sum) const;
 };
 
 } // namespace epifuse

@@ -1,7 +1,9 @@
 #include "Multiplication.h"
 
 #include "epifuse/Dialect/Loops.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 #include "epifuse/Dialect/WindowOps.h"
+#include "epifuse/Weights/PackedLayout.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -28,6 +30,11 @@ Multiplication Multiplication::choose(MatmulOp op, const Target &target,
                                       bool reassociate) {
   Type lhs = getElementTypeOrSelf(op.getLhs());
   Type rhs = getElementTypeOrSelf(op.getRhs().front());
+  if (sumsGroups(op))
+    return {.instruction = MicroKernel::chooseForGroups(target).instruction(),
+            .lhs = lhs,
+            .rhs = rhs,
+            .rhsUnsigned = op.getRhsUnsigned()};
   const MicroKernel &kernel =
       MicroKernel::choose(lhs, rhs, target, reassociate, [&] {
         return llvm::all_of(op.getRhs(), [&](Value weights) {
@@ -76,7 +83,15 @@ Type Multiplication::leftUpdateType() const {
 }
 
 int64_t Multiplication::storedDepth() const {
-  return rhs.isInteger(4) ? 8 : updateDepth();
+  if (!rhs.isInteger(4))
+    return updateDepth();
+  return isInteger() ? 2 * updateDepth() : 8;
+}
+
+int32_t Multiplication::weightBias() const {
+  if (rhs.isInteger(4))
+    return rhsUnsigned ? 0 : kNibbleBias;
+  return rhsShift() + (microKernel().takesUnsignedWeights() ? 128 : 0);
 }
 
 Type Multiplication::storedType() const {

@@ -49,6 +49,9 @@ struct Multiplication {
   mlir::Type workingType() const { return microKernel().workingType(rhs); }
   mlir::Type storedType() const;
   int64_t storedDepth() const;
+  /// Whether an element has its first values of k in the low nibbles of its
+  /// bytes, and the others in the high ones.
+  bool splitsNibbles() const { return isInteger() && storedDepth() == 8; }
   bool decodes() const { return storedType() != workingType(); }
   /// Whether a plain matrix has the stored form already.
   bool readsInPlace() const { return !isInteger() && storedDepth() == 1; }
@@ -58,7 +61,11 @@ struct Multiplication {
   /// What is added to each value so that it has the sign that the instruction
   /// takes. The zero points move along, which leaves the product as it is.
   int32_t lhsShift() const { return microKernel().lhsShift(lhsUnsigned); }
-  int32_t rhsShift() const { return rhsUnsigned ? -128 : 0; }
+  int32_t rhsShift() const {
+    return rhsUnsigned && !rhs.isInteger(4) ? -128 : 0;
+  }
+  /// By how much the weights that quantized rows meet exceed their values.
+  int32_t weightBias() const;
 };
 
 } // namespace epifuse

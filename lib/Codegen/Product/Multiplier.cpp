@@ -34,14 +34,15 @@ Value Multiplier::encode(ArrayRef<Value> rows, Index count) const {
 
     if (isNibble)
       row = apply<arith::XOrIOp>(b, apply<arith::AndIOp>(b, row, 15),
-                                 kNibbleBias);
+                                 rhsUnsigned ? 0 : kNibbleBias);
     else
       row = castTo<arith::BitcastOp>(b, row, b.getIntegerType(bits));
     row = extendTo(b, row, storedType(), /*isUnsigned=*/true);
+    size_t place = splitsNibbles() ? part % 4 * 2 + part / 4 : part;
     stored = part == 0
                  ? row
                  : arith::OrIOp::create(
-                       b, stored, apply<arith::ShLIOp>(b, row, part * bits));
+                       b, stored, apply<arith::ShLIOp>(b, row, place * bits));
   }
   return stored;
 }
@@ -51,6 +52,26 @@ Value Multiplier::decode(Value stored, Index part, Value scale) const {
     return stored;
   Value weight = microKernel().decode(*this, stored, part);
   return scale ? arith::MulFOp::create(b, weight, scale) : weight;
+}
+
+Value Multiplier::unpack(Value stored, Index part) const {
+  if (!rhs.isInteger(4))
+    return microKernel().takesUnsignedWeights()
+               ? apply<arith::XOrIOp>(b, stored, 0x80808080)
+               : stored;
+  Type element = storedType();
+  if (!part.is(0))
+    stored =
+        arith::ShRUIOp::create(b, stored,
+                               vectors.splat(b.createOrFold<arith::IndexCastOp>(
+                                   element, (part * 4).get(b))));
+  return part.is(1) && element.isInteger(8)
+             ? stored
+             : apply<arith::AndIOp>(b, stored, 0x0f0f0f0f);
+}
+
+Value Multiplier::widenZeros(Value loaded) const {
+  return extendTo(b, loaded, b.getI32Type(), rhsUnsigned);
 }
 
 Value Multiplier::loadScale(Value scales, Index group, Index column,

@@ -21,6 +21,11 @@ public:
   mlir::Value encode(llvm::ArrayRef<mlir::Value> rows, Index count) const;
   /// The working form of update `part` in a stored vector. `scale` may be null.
   mlir::Value decode(mlir::Value stored, Index part, mlir::Value scale) const;
+  /// The same for quantized rows: bytes that are each a weight plus
+  /// `weightBias`.
+  mlir::Value unpack(mlir::Value stored, Index part) const;
+  /// Zero points of groups, as i32.
+  mlir::Value widenZeros(mlir::Value loaded) const;
   /// The scales of group `group` from `column` on, as an f32 vector.
   mlir::Value loadScale(mlir::Value scales, Index group, Index column,
                         mlir::Value mask) const;

@@ -7,7 +7,15 @@
 
 namespace epifuse {
 
-/// `weights` is a right-hand matrix of a product whose instruction is chosen.
+/// Whether a product reads an operand in panels, if it is packed ahead. That
+/// holds for weights, and with quantized rows for their scales and zero points.
+bool takesPanels(mlir::OpOperand &operand);
+
+/// Fills `panels`, which are as wide as those that `product` has packed ahead.
+void emitPanelPacking(Emitter &b, mlir::Operation *product, mlir::Value matrix,
+                      mlir::Value panels, bool isWeights);
+
+/// `weights` is such an operand of a product whose instruction is chosen.
 PackedLayout panelLayoutOf(mlir::OpOperand &weights);
 std::shared_ptr<Packer> createPanelPacker(mlir::OpOperand &weights);
 

@@ -1,5 +1,6 @@
 #include "Multiplication.h"
 #include "Planner.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 
 using namespace mlir;
 
@@ -18,6 +19,12 @@ static LogicalResult checkSchedule(const Schedule &schedule, MatmulOp op,
       llvm::any_of(schedule.variants, std::mem_fn(&Variant::missing)))
     return op.emitError("a tile with missing vectors needs one right-hand "
                         "matrix, and vectors of one length");
+  if (sumsGroups(op) &&
+      llvm::any_of(schedule.variants, [](const Variant &tile) {
+        return tile.decodes || tile.panels != tile.joined;
+      }))
+    return op.emitError("with quantized rows, no tile decodes, and a tile over "
+                        "several panels joins them");
   int64_t width = schedule.mainVariant().registersPerPanel() * machine.lanes;
   if (!llvm::isPowerOf2_64(schedule.maxWidth) ||
       (!machine.scalable && schedule.maxWidth != width))
@@ -59,14 +66,15 @@ LogicalResult planProduct(MatmulOp op, const Target &target,
   if (overrides && failed(schedule.assign(overrides, emitError)))
     return failure();
   bool overridesVariants = !schedule.variants.empty();
-  planRegisterTiles(schedule, op, target);
+  (sumsGroups(op) ? planGroupTiles : planRegisterTiles)(schedule, op, target);
   if (overridesVariants) {
     (void)schedule.assign(overrides, emitError);
     if (!target.instructions.scalable)
       schedule.maxWidth = schedule.mainVariant().registersPerPanel() *
                           target.instructions.lanes;
   }
-  if (failed(planCacheBlocks(schedule, op, target, options)))
+  if (failed((sumsGroups(op) ? planGroupBlocks
+                             : planCacheBlocks)(schedule, op, target, options)))
     return failure();
   if (overrides)
     (void)schedule.assign(overrides, emitError);

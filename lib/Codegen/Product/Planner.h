@@ -21,6 +21,12 @@ mlir::LogicalResult planCacheBlocks(Schedule &schedule, MatmulOp op,
                                     const Target &target,
                                     const PlanOptions &options);
 
+/// The same two for a product whose left rows are quantized.
+void planGroupTiles(Schedule &schedule, MatmulOp op, const Target &target);
+mlir::LogicalResult planGroupBlocks(Schedule &schedule, MatmulOp op,
+                                    const Target &target,
+                                    const PlanOptions &options);
+
 /// The most scratch memory that one thread needs for `op`, at any vector
 /// length, and at any size for those of its loops that are not `known`.
 int64_t scratchBound(MatmulOp op, const Schedule &schedule,

@@ -1,12 +1,14 @@
 // The product as a kind of step.
 
 #include "epifuse/Dialect/Step.h"
+#include "GroupBlocks.h"
 #include "Packing.h"
 #include "Parts.h"
 #include "Planner.h"
 #include "TileProduct.h"
 #include "epifuse/Codegen/Emit/NarrowIntegers.h"
 #include "epifuse/Codegen/Steps.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -83,9 +85,8 @@ struct ProductStep : StepOpInterface::ExternalModel<ProductStep, MatmulOp> {
 
   LogicalResult checkPlanned(Operation *op) const { return readSchedule(op); }
 
-  std::shared_ptr<Packer> getPacker(Operation *op, OpOperand &operand) const {
-    return getRole(op, operand) == Role::Weights ? createPanelPacker(operand)
-                                                 : nullptr;
+  std::shared_ptr<Packer> getPacker(Operation *, OpOperand &operand) const {
+    return takesPanels(operand) ? createPanelPacker(operand) : nullptr;
   }
 
   OpFoldResult emitScratchBytes(Operation *op, Emitter &b, const Target &target,
@@ -93,6 +94,12 @@ struct ProductStep : StepOpInterface::ExternalModel<ProductStep, MatmulOp> {
     Schedule schedule = scheduleOf(op);
     Indices sizes = llvm::map_to_vector<4>(
         extents, [&](OpFoldResult extent) { return Index::unfold(b, extent); });
+    if (auto product = cast<MatmulOp>(op); sumsGroups(product))
+      return groupScratchBytes(product, schedule, sizes.back(),
+                               sizes[product.getColumnLoop()],
+                               emitPanelWidth(b, target, schedule),
+                               target.instructions.pointerBits)
+          .fold(b);
     ProductShape shape = shapeOfProduct(cast<MatmulOp>(op), schedule, sizes,
                                         emitPanelWidth(b, target, schedule));
     return scratchFor(schedule, shape).totalBytes.fold(b);
@@ -100,7 +107,10 @@ struct ProductStep : StepOpInterface::ExternalModel<ProductStep, MatmulOp> {
 
   std::optional<int64_t> boundScratchBytes(Operation *op,
                                            ArrayRef<int64_t> extents) const {
-    return scratchBound(cast<MatmulOp>(op), scheduleOf(op), extents);
+    auto product = cast<MatmulOp>(op);
+    if (sumsGroups(product))
+      return boundGroupScratch(product, scheduleOf(op), extents);
+    return scratchBound(product, scheduleOf(op), extents);
   }
 
   void tile(Operation *op, const Target &target, StringRef symbol) const {
@@ -115,6 +125,8 @@ struct ProductStep : StepOpInterface::ExternalModel<ProductStep, MatmulOp> {
     report.summary = summarize(report);
     if (findWindows(op))
       report.summary += ", on the windows of an image";
+    if (sumsGroups(cast<MatmulOp>(op)))
+      report.summary += ", summed in integers";
     report.extension = target.find(Multiplication::of(op).instruction);
     llvm::raw_string_ostream(report.schedule) << op->getAttr(kScheduleAttr);
     report.blockRows = schedule.blockRows;

@@ -1,9 +1,11 @@
+#include "GroupBlocks.h"
 #include "Packing.h"
 #include "TileProduct.h"
 #include "ZeroPoints.h"
 #include "epifuse/Codegen/Emit/PackedFormat.h"
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/KernelOps.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 #include "epifuse/Dialect/WindowOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -53,12 +55,17 @@ public:
                     .columns = whole.columns,
                     .depth = whole.depth * whole.matrices,
                     .rowUnit = schedule.mainVariant().rows.front(),
-                    .columnUnit = width,
+                    .columnUnit = sumsGroups(op)
+                                      ? width * schedule.tilesPerPanel()
+                                      : width,
                     .rowsOfOverhead = whole.plainMatrices ? 8 : 4,
                     .taskWork = schedule.taskWork};
       emitShares(b, product.symbol, work, [&](const Share &share) {
         forEachBatch(share, [&](ArrayRef<Index> batch, const Share &part) {
-          emitCacheBlocks(b, product, matricesAt(batch), one, scratch, part);
+          if (sumsGroups(op))
+            emitGroupBlocks(b, product, matricesAt(batch), one, part);
+          else
+            emitCacheBlocks(b, product, matricesAt(batch), one, scratch, part);
         });
       });
     });
@@ -123,7 +130,7 @@ private:
         return matrix.strides[loop].is(0);
       };
       if (!llvm::all_of(rightHandMatrices(), isShared) ||
-          !llvm::all_of(scales(), isShared))
+          !llvm::all_of(scales().drop_back(sumsGroups(op) ? 1 : 0), isShared))
         continue;
       Condition joins = true;
       for (Strided &operand : operands) {
@@ -216,9 +223,20 @@ private:
     for (OpOperand &operand : op.getScalesMutable()) {
       Index groups =
           loopExtents(b, operand.get(), op.getIndexingMap(operand))[depthLoop];
-      Value matrix = matrixOf(*next++, depthLoop, columnLoop);
-      matrices.scales.push_back(reshapeView(
-          b, matrix, {groups, extents[columnLoop]}, stridesOf(b, matrix)));
+      const Strided &array = *next++;
+      if (sumsGroups(op) && next == operands.end()) {
+        Value rows = matrixOf(array, rowLoop, depthLoop);
+        matrices.summaries = reshapeView(b, rows, {extents[rowLoop], groups},
+                                         stridesOf(b, rows));
+        break;
+      }
+      Value matrix = matrixOf(array, depthLoop, columnLoop);
+      matrices.scaleWidths.push_back(array.packedWidth);
+      matrices.scales.push_back(array.packedWidth
+                                    ? matrix
+                                    : reshapeView(b, matrix,
+                                                  {groups, extents[columnLoop]},
+                                                  stridesOf(b, matrix)));
     }
     return matrices;
   }

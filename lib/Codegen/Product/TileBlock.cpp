@@ -33,6 +33,8 @@ CacheBlock CacheBlock::sliceRows(Emitter &b, Index start, Index count) const {
   };
   CacheBlock part = *this;
   part.lhs = rowsOf(lhs);
+  if (summaries)
+    part.summaries = rowsOf(summaries);
   part.arrays = arrays.map(rowsOf);
   if (!position.empty())
     part.position.end()[-2] = position.end()[-2] + start;
@@ -170,6 +172,10 @@ private:
     Values scales = llvm::map_to_vector(strip.scales, [&](Value array) {
       return slice(b, array, {0, column}, {sizeOf(b, array, 0), columns});
     });
+    for (const Panels &panels : strip.scalePanels)
+      scales.push_back(panelsAt(panels, variant, column, columns));
+    if (strip.summaries)
+      scales.push_back(strip.summaries);
     Value isFirst = strip.isFirst.get(b);
     Value isLast = strip.isLast.get(b);
     auto tile = TileOp::create(
@@ -230,7 +236,8 @@ void emitRegisterTiles(Emitter &b, TiledProduct &product,
     const Variant &variant = variants.back();
     Index whole = roundDown(end - begin, width * variant.panels);
     Condition suits = isNative;
-    for (const Panels &panels : block.rhs)
+    for (const Panels &panels :
+         llvm::concat<const Panels>(block.rhs, block.scalePanels))
       suits = suits && canSpan(variant, panels);
     if (variant.missing) {
       Index rest = (end - begin) & (width - 1);

@@ -45,6 +45,10 @@ struct CacheBlock {
   /// the operands of ScaleGroups.
   Values scales;
   Values scaleGroups;
+  /// With quantized rows, the scales and zero points are in panels instead, and
+  /// the rows have summaries.
+  llvm::SmallVector<Panels, 2> scalePanels;
+  mlir::Value summaries;
   ResultArrays arrays;
   Condition isFirst = true;
   Condition isLast = true;

@@ -215,9 +215,10 @@ static Condition canDecodeInTiles(Emitter &b, const TiledProduct &product,
                         : Condition(multiplication.readsInPlace() &&
                                     hasStride(matrix, 1, 1)));
 
-  Index groupDepth = matrices.scales.empty()
-                         ? shape.depth
-                         : groupDepthOf(b, matrices.scales[0], shape.depth);
+  Index groupDepth =
+      matrices.scales.empty()
+          ? shape.depth
+          : groupDepthOf(b, product.op, matrices.scales[0], shape.depth);
   for (Value scales : matrices.scales)
     can = can && equal(sizeOf(b, scales, 0), sizeOf(b, matrices.scales[0], 0));
   int64_t parts = multiplication.storedDepth() / multiplication.updateDepth();

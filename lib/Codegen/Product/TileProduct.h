@@ -25,8 +25,12 @@ struct Matrices {
   Values rhs;
   /// The width of each matrix's panels, for those that are packed ahead.
   llvm::SmallVector<std::optional<Index>> packedWidths;
-  /// Groups x columns for each matrix, if the weights have scales.
+  /// Groups x columns for each matrix, if the weights have scales, and the same
+  /// for any zero points. Like `rhs`, each may be packed ahead.
   Values scales;
+  llvm::SmallVector<std::optional<Index>> scaleWidths;
+  /// Those of quantized rows, or null.
+  mlir::Value summaries;
   /// A row for each matrix, or null if no packed buffer holds it.
   Values columnSums;
   ResultArrays arrays;

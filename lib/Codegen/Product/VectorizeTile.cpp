@@ -1,7 +1,9 @@
 #include "DepthLoop.h"
+#include "GroupLoop.h"
 #include "Parts.h"
 #include "epifuse/Codegen/Emit/Lanewise.h"
 #include "epifuse/Codegen/Emit/Views.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 
 #include "mlir/Dialect/UB/IR/UBOps.h"
 
@@ -46,6 +48,8 @@ public:
   }
 
 private:
+  Type sumType() { return op.getBody()->getArgument(0).getType(); }
+
   Values masksFor(Index count) {
     Values masks(across);
     for (auto i = static_cast<int64_t>(op.getWholeVectors()); i < across; ++i)
@@ -78,15 +82,14 @@ private:
         for (int64_t i = 0; i < across; ++i)
           sums.push_back(vectors.splat(extendTo(
               b, vectors.load(array[row], vectors.lanes() * i, masks[i]),
-              multiplier.sumType())));
+              sumType())));
     return sums;
   }
 
   Values startSums(int64_t count, int64_t sure) {
     auto first = [&] {
       if (op.getStarts().empty())
-        return Values(count * matrices * across,
-                      vectors.zero(multiplier.sumType()));
+        return Values(count * matrices * across, vectors.zero(sumType()));
       return loadSums(op.getStarts(), count, sure, masksFor(columns));
     };
     if (op.getSums().empty())
@@ -96,30 +99,54 @@ private:
     });
   }
 
+  /// A depth x width view for each panel of each of `arrays`.
+  Values panelsOf(ValueRange arrays) {
+    Values panels;
+    for (Value matrix : arrays) {
+      Indices sizes = sizesOf(b, matrix);
+      Indices strides = stridesOf(b, matrix);
+      Value panel = reshapeView(b, matrix, ArrayRef(sizes).drop_front(),
+                                ArrayRef(strides).drop_front());
+      for (int64_t i = 0; i < variant.panels / variant.joined; ++i)
+        panels.push_back(advance(b, panel, strides[0] * i));
+    }
+    return panels;
+  }
+
+  Values runLoop(int64_t count, int64_t sure) {
+    Values sums = startSums(count, sure);
+    Values left = rowsOf(op.getLhs(), count, sure);
+    Values masks(ArrayRef(depthMasks).take_front(variant.vectors));
+    Index depth = sizeOf(b, op.getLhs(), 1);
+    if (GroupArrays groups(op); groups.summaries)
+      return emitGroupLoop(multiplier, schedule,
+                           {.rows = left,
+                            .summaries = rowsOf(groups.summaries, count, sure),
+                            .panels = panelsOf(op.getRhs()),
+                            .scales = panelsOf(groups.scales),
+                            .zeros = panelsOf(groups.zeros),
+                            .masks = masks,
+                            .depth = depth,
+                            .groupDepth = {b, op.getScaleGroups().back()}},
+                           sums);
+    return emitDepthLoop(b, vectors, multiplier, schedule,
+                         {.rows = left,
+                          .panels = panelsOf(op.getRhs()),
+                          .masks = masks,
+                          .missing = variant.missing,
+                          .ahead = op.getAhead(),
+                          .depth = depth,
+                          .decodes = variant.decodes,
+                          .scales = op.getScales(),
+                          .scaleGroups = op.getScaleGroups()},
+                         sums);
+  }
+
   /// Runs the shortest of the K loops for `counts` rows that holds the tile.
   Values accumulate(ArrayRef<int64_t> counts) {
     int64_t fewer = counts.size() > 1 ? counts[1] : 0;
     auto run = [&] {
-      Values sums = startSums(counts.front(), fewer + 1);
-      DepthLoop loop{
-          .rows = rowsOf(op.getLhs(), counts.front(), fewer + 1),
-          .masks = Values(ArrayRef(depthMasks).take_front(variant.vectors)),
-
-          .missing = variant.missing,
-          .ahead = op.getAhead(),
-          .depth = sizeOf(b, op.getLhs(), 1),
-          .decodes = variant.decodes,
-          .scales = op.getScales(),
-          .scaleGroups = op.getScaleGroups()};
-      for (Value matrix : op.getRhs()) {
-        Indices sizes = sizesOf(b, matrix);
-        Indices strides = stridesOf(b, matrix);
-        Value panel = reshapeView(b, matrix, ArrayRef(sizes).drop_front(),
-                                  ArrayRef(strides).drop_front());
-        for (int64_t i = 0; i < variant.panels / variant.joined; ++i)
-          loop.panels.push_back(advance(b, panel, strides[0] * i));
-      }
-      sums = emitDepthLoop(b, vectors, multiplier, schedule, loop, sums);
+      Values sums = runLoop(counts.front(), fewer + 1);
       sums.resize(variant.rows.front() * matrices * across,
                   ub::PoisonOp::create(b, sums[0].getType()));
       return sums;

@@ -10,11 +10,13 @@ using namespace mlir;
 namespace epifuse {
 
 bool needsRowSums(MatmulOp op) {
-  return !op.getRhsZeros().empty() || Multiplication::of(op).rhsShift();
+  return op.getSumType().isInteger() &&
+         (!op.getRhsZeros().empty() || Multiplication::of(op).rhsShift());
 }
 
 bool needsColumnSums(MatmulOp op) {
-  return op.getLhsZero() || Multiplication::of(op).lhsShift();
+  return op.getSumType().isInteger() &&
+         (op.getLhsZero() || Multiplication::of(op).lhsShift());
 }
 
 void correctSumsInEpilogue(MatmulOp op) {

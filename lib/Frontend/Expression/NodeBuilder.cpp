@@ -7,7 +7,6 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using llvm::Expected;
@@ -16,6 +15,11 @@ namespace epifuse {
 
 static bool isCallOf(const Node &node, StringRef name) {
   return node.function && node.function->name == name;
+}
+
+static bool multipliesQuantized(const Node &node, ArrayRef<Node> nodes) {
+  return node.kind == Node::Kind::Matmul &&
+         nodes[node.arguments[1]].kind == Node::Kind::Dequantize;
 }
 
 static bool fits(const Node &literal, ElementType type) {
@@ -167,24 +171,6 @@ TypedArray NodeBuilder::buildCast(const Node &node) {
           node.type == ElementType::I4 ? ElementType::I8 : node.type};
 }
 
-Expected<TypedArray> NodeBuilder::buildDequantize(const Node &node) {
-  TypedArray weights = values[node.arguments[0]];
-  TypedArray scales = values[node.arguments[1]];
-  if ((weights.type != ElementType::I8 && weights.type != ElementType::I4) ||
-      !isFloat(scales.type))
-    return errorAt(program.source, node.token,
-                   llvm::formatv("dequant takes weights of i8 or i4 and scales "
-                                 "of f32, f16 or bf16, not {0} and {1}",
-                                 nameOf(weights.type), nameOf(scales.type)));
-  auto body = [&](ImplicitLocOpBuilder &b, ValueRange x) -> Value {
-    Value weight = castElement(b, x[0], weights.type, ElementType::F32);
-    return arith::MulFOp::create(
-        b, weight, castElement(b, x[1], scales.type, ElementType::F32));
-  };
-  return TypedArray{arrays.map(
-      {weights.value, arrays.repeatRows(scales.value, weights.value)}, body)};
-}
-
 Expected<TypedArray> NodeBuilder::build(const Node &node) {
   switch (node.kind) {
   case Node::Kind::Operand:
@@ -196,9 +182,9 @@ Expected<TypedArray> NodeBuilder::build(const Node &node) {
     return buildElementwise(node);
   case Node::Kind::Cast:
     return buildCast(node);
-  case Node::Kind::Dequantize:
-    return buildDequantize(node);
   case Node::Kind::Matmul: {
+    if (multipliesQuantized(node, nodes))
+      return buildQuantizedProduct(node);
     ElementType type = commonType(node.arguments);
     Value left = convert(values[node.arguments[0]], type);
     Value right = convert(values[node.arguments[1]], type);
@@ -241,6 +227,8 @@ Expected<TypedArray> NodeBuilder::build(const Node &node) {
   case Node::Kind::Length:
   case Node::Kind::Formula:
     return numberOf(checked.wholes.at(current()), ElementType::I64);
+  case Node::Kind::Dequantize:
+  case Node::Kind::Quantize:
   case Node::Kind::Shape:
   case Node::Kind::Tuple:
   case Node::Kind::None:
@@ -249,19 +237,11 @@ Expected<TypedArray> NodeBuilder::build(const Node &node) {
   llvm_unreachable("unknown kind of node");
 }
 
-llvm::Error NodeBuilder::checkNotDequantized(unsigned node) const {
-  if (nodes[node].kind != Node::Kind::Dequantize)
-    return llvm::Error::success();
-  return errorAt(program.source, nodes[node].token,
-                 "dequant can only be the right side of '@', as in "
-                 "x @ dequant(w, scales) or x @ dequant(w.T, scales.T)");
-}
-
 llvm::Error NodeBuilder::add(const Node &node) {
-  for (unsigned argument :
-       ArrayRef(node.arguments).drop_back(node.kind == Node::Kind::Matmul))
-    if (llvm::Error error = checkNotDequantized(argument))
-      return error;
+  if (!multipliesQuantized(node, nodes))
+    for (unsigned argument : node.arguments)
+      if (llvm::Error error = checkIsArray(argument))
+        return error;
   Expected<TypedArray> value = build(node);
   if (!value)
     return value.takeError();
@@ -270,7 +250,7 @@ llvm::Error NodeBuilder::add(const Node &node) {
 }
 
 Expected<TypedArray> NodeBuilder::result(unsigned node) const {
-  if (llvm::Error error = checkNotDequantized(node))
+  if (llvm::Error error = checkIsArray(node))
     return error;
   return TypedArray{arrays.asTensor(values[node].value), values[node].type};
 }

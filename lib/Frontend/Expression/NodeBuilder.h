@@ -34,10 +34,11 @@ public:
 
 private:
   unsigned current() const { return values.size(); }
-  llvm::Error checkNotDequantized(unsigned node) const;
+  /// Refuses `quantize` and `dequant`, which have no value of their own.
+  llvm::Error checkIsArray(unsigned node) const;
   llvm::Expected<TypedArray> build(const Node &node);
   llvm::Expected<TypedArray> buildElementwise(const Node &node);
-  llvm::Expected<TypedArray> buildDequantize(const Node &node);
+  llvm::Expected<TypedArray> buildQuantizedProduct(const Node &node);
   TypedArray buildCast(const Node &node);
 
   TypedArray buildReduction(const Node &node);

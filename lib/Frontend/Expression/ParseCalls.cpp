@@ -26,7 +26,6 @@ struct ArrayFunction {
   bool isMethod = false;
 };
 
-static constexpr StringLiteral kDequantize = "dequant";
 static constexpr StringLiteral kOfReductions = "x, axis=None, keepdims=False";
 static constexpr StringLiteral kOfPools =
     "x, size, stride=None, padding=0, dilation=1";
@@ -49,6 +48,9 @@ static constexpr auto kArrayFunctions = std::to_array<ArrayFunction>({
      "x, w, stride=1, padding=0, dilation=1, groups=1"},
     {"max_pool2d", Node::Kind::MaxPool, kOfPools},
     {"avg_pool2d", Node::Kind::AveragePool, kOfPools},
+    {"quantize", Node::Kind::Quantize, "x"},
+    {"dequant", Node::Kind::Dequantize,
+     "w, scales, zero_points=None, group=None"},
     {"concat", Node::Kind::Concat, "arrays, axis=0"},
     {"concatenate", Node::Kind::Concat, "arrays, axis=0"},
     {"reshape", Node::Kind::Reshape, "x, shape", kOrMethod},
@@ -128,6 +130,12 @@ Error Parser::store(Node &call, StringRef parameter, bool isOptional,
     if (node.integer != 0 && node.integer != 1)
       return refuse("True or False");
     call.flag = node.integer == 1;
+  } else if (parameter == "group") {
+    constexpr int64_t kLongestGroup = 1 << 24;
+    if (!isNone && (node.integer < 1 || node.integer > kLongestGroup ||
+                    !node.isIntegerLiteral))
+      return refuse("None or a whole number from 1 to " + Twine(kLongestGroup));
+    call.integer = node.integer;
   } else if (parameter.starts_with("ax")) {
     bool takesSeveral = takesSeveralAxes(call.kind);
     if (isNone && isOptional)
@@ -262,15 +270,11 @@ Parser::Parsed Parser::parseCall(StringRef name) {
   } else if (std::optional<ElementType> type = elementTypeNamed(name)) {
     call.kind = Node::Kind::Cast;
     call.type = *type;
-  } else if (name == kDequantize) {
-    call.kind = Node::Kind::Dequantize;
-    parameters = "w, scales";
   } else if (isElementTypeName(name)) {
     return error(name, "there is no " + name + "(); the types are " +
                            listElementTypes());
   } else {
     SmallVector<StringRef> names = functionNames();
-    names.push_back(kDequantize);
     for (const ArrayFunction &function : kArrayFunctions)
       names.push_back(function.name);
     std::string advice = suggestNames(name, names);

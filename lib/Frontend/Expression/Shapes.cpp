@@ -87,28 +87,77 @@ Inferred ShapeChecker::multiply(Shape left, Shape right) {
   return result;
 }
 
-Inferred ShapeChecker::dequantize(Shape weights, Shape scales) {
+Error ShapeChecker::checkGroups(const Extent &rows, const Extent &groups) {
+  std::optional<int64_t> depth = facts.valueOf(rows);
+  std::optional<int64_t> count = facts.valueOf(groups);
+  if (count == 1 && !node().integer)
+    facts.relate(groups, 1);
+  if (!depth || !count)
+    return Error::success();
+  if (std::optional<int64_t> group = node().integer) {
+    int64_t needed = divideCeilSigned(*depth, *group);
+    if (count == needed)
+      return Error::success();
+    return disagreement(
+        rows, groups,
+        formatv("groups of {0} need {1} rows of scales", *group, needed).str());
+  }
+  if (depth == 0 || (count != 0 && *depth % *count == 0))
+    return Error::success();
+  return disagreement(rows, groups,
+                      "the scales' rows must divide the weights' rows, unless "
+                      "a length such as group=32 allows a short last group");
+}
+
+Inferred ShapeChecker::dequantize(Shape weights, Shape scales, Shape zeros) {
   if (weights.size() < 2 ||
       (scales.size() != 1 && scales.size() != weights.size()))
     return error("dequant takes KxN weights and GxN or N scales, not " +
                  facts.describe(weights) + " and " + facts.describe(scales));
   for (auto [fromEnd, weight, scale] :
-       zip(seq(scales.size()), reverse(weights), reverse(scales))) {
-    if (fromEnd != 1) {
-      if (!facts.tie(weight, scale))
-        return disagreement(weight, scale,
-                            "weights and scales may differ only in their rows");
-      continue;
-    }
-    std::optional<int64_t> rows = facts.valueOf(weight);
-    std::optional<int64_t> groups = facts.valueOf(scale);
-    if (groups == 1)
-      facts.relate(scale, 1);
-    if (rows && groups && rows != 0 && (groups == 0 || *rows % *groups != 0))
+       zip(seq(scales.size()), reverse(weights), reverse(scales)))
+    if (fromEnd != 1 && !facts.tie(weight, scale))
       return disagreement(weight, scale,
-                          "the scales' rows must divide the weights' rows");
+                          "weights and scales may differ only in their rows");
+  if (Error error = checkGroups(
+          weights.end()[-2], scales.size() > 1 ? scales.end()[-2] : Extent(1)))
+    return error;
+
+  if (zeros.size() > 1 && zeros.size() != scales.size())
+    return error("dequant takes one zero point, one for each column, or one "
+                 "for each scale, not " +
+                 facts.describe(zeros) + " for " + facts.describe(scales));
+  for (auto [scale, zero] : zip(reverse(scales), reverse(zeros))) {
+    if (facts.tie(scale, zero))
+      continue;
+    if (!facts.isOne(zero))
+      return disagreement(scale, zero,
+                          "zero points have the sizes of the scales, or 1");
+    facts.relate(zero, 1);
   }
   return SymbolicShape(weights);
+}
+
+/// Products that quantize the same rows can share that work only while their
+/// counts of groups are known to be equal.
+void ShapeChecker::shareGroups() {
+  auto quantizedBy = [&](const Node &product) -> std::optional<unsigned> {
+    if (product.kind != Node::Kind::Matmul ||
+        nodes[product.arguments[0]].kind != Node::Kind::Quantize ||
+        nodes[product.arguments[1]].kind != Node::Kind::Dequantize)
+      return std::nullopt;
+    return nodes[product.arguments[0]].arguments[0];
+  };
+  auto groupsOf = [&](const Node &product) {
+    Shape scales = shapes[nodes[product.arguments[1]].arguments[1]];
+    return scales.size() > 1 ? scales.end()[-2] : Extent(1);
+  };
+  if (!quantizedBy(node()))
+    return;
+  for (const Node &earlier : nodes.take_front(current()))
+    if (quantizedBy(earlier) == quantizedBy(node()) &&
+        facts.declared(groupsOf(earlier)) == facts.declared(groupsOf(node())))
+      return facts.relate(groupsOf(earlier), groupsOf(node()));
 }
 
 Inferred ShapeChecker::reduce() {
@@ -215,9 +264,10 @@ Inferred ShapeChecker::infer() {
   case Node::Kind::Operand:
     return facts.shapeOf(node().operand);
   case Matmul:
+    shareGroups();
     return multiply(argument(0), argument(1));
   case Dequantize:
-    return dequantize(argument(0), argument(1));
+    return dequantize(argument(0), argument(1), argument(2));
   case Transpose:
   case MatrixTranspose:
     return transpose();

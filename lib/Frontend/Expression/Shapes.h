@@ -77,7 +77,9 @@ private:
   Inferred broadcast(Shape left, Shape right);
   Inferred broadcastAll(llvm::ArrayRef<unsigned> arrays);
   Inferred multiply(Shape left, Shape right);
-  Inferred dequantize(Shape weights, Shape scales);
+  Inferred dequantize(Shape weights, Shape scales, Shape zeros);
+  llvm::Error checkGroups(const Extent &rows, const Extent &groups);
+  void shareGroups();
   Inferred reduce();
   Inferred normalize();
   Inferred attend();

@@ -35,8 +35,9 @@ struct Node {
     Literal,
     Elementwise,
     Cast,
-    /// `dequant(w, scales)`.
+    /// `dequant(w, scales, zero_points, group)`. `integer` holds the last.
     Dequantize,
+    Quantize,
     Matmul,
     /// `.T`, which refuses a batch.
     Transpose,

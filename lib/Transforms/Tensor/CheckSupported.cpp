@@ -3,6 +3,7 @@
 #include "WindowLoops.h"
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Interface.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 #include "epifuse/Support/Constants.h"
 #include "epifuse/Transforms/SizeAnalysis.h"
 
@@ -39,7 +40,8 @@ static LogicalResult checkUsesOfI4(Operation *op) {
   for (OpOperand &operand : op->getOpOperands())
     if (getElementTypeOrSelf(operand.get()).isInteger(4) &&
         !isa<tensor::DimOp>(op) &&
-        !(step && step.getRole(operand) == Role::Weights))
+        !(step && llvm::is_contained({Role::Weights, Role::Scale},
+                                     step.getRole(operand))))
       return emitError(op->getLoc())
              << "i4 is only for weights: the right matrix of a product with "
                 "floats, as it is or times f32 scales, as in "
@@ -159,9 +161,10 @@ static LogicalResult checkStep(Operation *step) {
   if (!isa<RowsOp>(step))
     return checkBody(body);
   for (Operation &part : body) {
-    if (!isa<MatmulOp, linalg::GenericOp>(part))
-      return refuse(&part) << "is not supported in a band; accepted are "
-                              "epifuse.matmul and linalg.generic";
+    if (!isa<MatmulOp, QuantizeOp, linalg::GenericOp>(part))
+      return refuse(&part)
+             << "is not supported in a band; accepted are "
+                "epifuse.matmul, epifuse.quantize and linalg.generic";
     if (failed(checkStep(&part)))
       return failure();
   }

@@ -1,4 +1,5 @@
 #include "Factor.h"
+#include "GroupedProducts.h"
 #include "Nest.h"
 #include "WindowLoops.h"
 #include "epifuse/Dialect/Repetition.h"
@@ -392,6 +393,8 @@ static linalg::GenericOp asSingleSum(Operation *op) {
 }
 
 std::optional<std::pair<Factor, Factor>> matchFactors(Operation *op) {
+  if (auto grouped = matchGroupedFactors(op))
+    return grouped;
   linalg::GenericOp nest = asSingleSum(op);
   if (!nest)
     return std::nullopt;
@@ -407,11 +410,25 @@ std::optional<std::pair<Factor, Factor>> matchFactors(Operation *op) {
   return factors;
 }
 
+/// A view that has been folded may have left a scalar for an array of one.
+static void storeScalarInputs(linalg::GenericOp nest) {
+  ImplicitLocOpBuilder builder(nest.getLoc(), nest);
+  for (OpOperand *input : nest.getDpsInputOperands())
+    if (!isa<ShapedType>(input->get().getType()))
+      input->set(
+          createMapping(builder, input->get(),
+                        [](ImplicitLocOpBuilder &, Value x) { return x; }));
+}
+
 void gatherFactors(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(block)) {
     linalg::GenericOp nest = asSingleSum(&op);
     if (!nest)
       continue;
+    if (matchGroupedFactors(nest)) {
+      storeScalarInputs(nest);
+      continue;
+    }
     Tracer tracer(nest, /*leavesNest=*/true);
     auto factors = tracer.traceFactors();
     auto isF32 = [](const Factor &factor) {

@@ -31,6 +31,8 @@ struct Factor {
   Access zero, scale;
   /// While it is traced: the zero point is an i8 of the other signedness.
   bool hasForeignZero = false;
+  /// The values of k that a scale covers, or 0 if the scales divide K.
+  int64_t groupDepth = 0;
 
   bool operator==(const Factor &) const = default;
 };

@@ -1,10 +1,12 @@
 #include "BodyBuilder.h"
 #include "Clusters.h"
+#include "GroupedProducts.h"
 #include "Nest.h"
 #include "Placement.h"
 #include "Transforms.h"
 #include "WindowLoops.h"
 #include "epifuse/Dialect/Interface.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -134,6 +136,8 @@ static StringRef explain(linalg::GenericOp nest, const Clustering &clustering) {
     if (linalg::GenericOp reduction = asNest(user);
         reduction && reduction.isDpsInit(&use))
       return "computes the start of a reduction";
+    if (isa<QuantizeOp>(user))
+      return "computes rows that are quantized";
     if (isa<WindowsOp>(user))
       return "computes an image whose windows are read";
     if (isa<tensor::ConcatOp>(user))
@@ -208,6 +212,7 @@ static void mergeScalars(Block &block) {
 }
 
 void fuse(Block &block, bool fuseEpilogues) {
+  expandGroupedProducts(block);
   foldViews(block);
   gatherFactors(block);
   cleanUp(block);

@@ -1,5 +1,6 @@
 #include "Nest.h"
 #include "epifuse/Dialect/EpifuseOps.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 #include "epifuse/Dialect/Repetition.h"
 #include "epifuse/Transforms/WidenFloats.h"
 
@@ -180,7 +181,8 @@ bool isKnownOp(Operation *op) {
          isa<tensor::ConcatOp, tensor::EmptyOp, tensor::DimOp, tensor::CastOp,
              tensor::SplatOp, tensor::ExtractOp, affine::AffineApplyOp,
              linalg::IndexOp>(op) ||
-         isKnownLinalgOp(op) || findRepeatedTensor(op);
+         isa<GroupedProductOp, QuantizeOp>(op) || isKnownLinalgOp(op) ||
+         findRepeatedTensor(op);
 }
 
 linalg::GenericOp asNest(Operation *op) {

@@ -2,6 +2,7 @@
 #include "Nest.h"
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Interface.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -32,6 +33,7 @@ static bool shouldSwap(AffineMap lhs, AffineMap rhs, ArrayRef<int64_t> shape) {
 /// Windows can only be on the left, and quantized weights only on the right.
 static bool hasFixedSides(const Product &product) {
   return product.lhs.matrix.value.getDefiningOp<WindowsOp>() ||
+         product.lhs.scale ||
          (getElementTypeOrSelf(product.lhs.matrix.value).isFloat() &&
           getElementTypeOrSelf(product.rhs.matrix.value).isInteger());
 }
@@ -73,10 +75,12 @@ static bool haveSameGroups(Access a, Access b) {
 
 bool Product::pairsWith(const Product &other) const {
   return lhs == other.lhs && rhs.isUnsigned == other.rhs.isUnsigned &&
+         rhs.groupDepth == other.rhs.groupDepth &&
          areAlike(rhs.matrix, other.rhs.matrix) &&
          areAlike(rhs.zero, other.rhs.zero) &&
          areAlike(rhs.scale, other.rhs.scale) &&
-         haveSameGroups(rhs.scale, other.rhs.scale) &&
+         (lhs.scale || rhs.groupDepth ||
+          haveSameGroups(rhs.scale, other.rhs.scale)) &&
          op->getResultTypes() == other.op->getResultTypes();
 }
 
@@ -231,8 +235,11 @@ SmallVector<Value> createFusedProduct(OpBuilder &builder,
     maps.push_back(map.compose(outputMap));
   maps.append(outputs.size(), outputMap);
   SmallVector<Value> lhsZero = take(first.lhs, &Factor::zero);
-  SmallVector<Value> rhsZeros = take(rights, &Factor::zero);
+  // Zero points that go with scales may differ from group to group.
   SmallVector<Value> scales = take(rights, &Factor::scale);
+  SmallVector<Value> rhsZeros;
+  (scales.empty() ? rhsZeros : scales).append(take(rights, &Factor::zero));
+  scales.append(take(first.lhs, &Factor::scale));
   Operation *fused =
       createProductStep(builder, loc,
                         {.lhs = lhs,
@@ -246,6 +253,9 @@ SmallVector<Value> createFusedProduct(OpBuilder &builder,
                          .maps = maps,
                          .lhsUnsigned = first.lhs.isUnsigned,
                          .rhsUnsigned = first.rhs.isUnsigned});
+  if (first.rhs.groupDepth)
+    fused->setAttr(kGroupDepthAttr,
+                   builder.getI64IntegerAttr(first.rhs.groupDepth));
   body.moveInto(fused->getRegion(0), sums, {});
   convertIndices(fused->getRegion(0).front(), outputMap);
 

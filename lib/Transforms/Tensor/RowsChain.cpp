@@ -1,6 +1,7 @@
 #include "RowsChain.h"
 
 #include "epifuse/Dialect/Interface.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include <set>
@@ -103,6 +104,16 @@ static bool admitLoop(Member &member, unsigned rowLoops) {
     member.along = loop;
   }
   return true;
+}
+
+static bool admitQuantize(Member &member, unsigned rowLoops) {
+  if (!isa<QuantizeOp>(*member.step) || !writesAllRows(member, rowLoops))
+    return false;
+  unsigned depth = member.rowOf.size() - 2;
+  member.along = depth;
+  return llvm::all_of(findLongLoops(member.step), [&](unsigned loop) {
+    return member.rowOf[loop].has_value() == (loop < depth);
+  });
 }
 
 static bool admitProduct(Member &member, unsigned rowLoops, bool isFirst) {
@@ -227,8 +238,10 @@ matchConsumer(const RowsChain &chain, StepOpInterface step, bool hasProduct) {
   if (!agreesOnRows(chain, member))
     return std::nullopt;
   if (!isProduct)
-    return admitLoop(member, chain.rowLoops) ? std::optional(member)
-                                             : std::nullopt;
+    return admitLoop(member, chain.rowLoops) ||
+                   admitQuantize(member, chain.rowLoops)
+               ? std::optional(member)
+               : std::nullopt;
   for (const Member &earlier : chain.members)
     for (Operation *user : earlier.step->getUsers())
       if (user != step && !chain.findMember(user))

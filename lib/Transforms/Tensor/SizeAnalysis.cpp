@@ -4,6 +4,7 @@
 
 #include "Nest.h"
 #include "epifuse/Dialect/Interface.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 #include "epifuse/Dialect/Repetition.h"
 #include "epifuse/Sizes/Materialize.h"
 
@@ -291,6 +292,8 @@ bool SizeAnalysis::visitTensorOp(Operation *op) {
     indices[dim] = shape[*index];
   } else if (isKnownLinalgOp(op)) {
     visitLoops(op, cast<linalg::LinalgOp>(op).getIndexingMapsArray());
+  } else if (auto product = dyn_cast<GroupedProductOp>(op)) {
+    visitLoops(op, product.getMaps());
   } else if (isMappedScalarOp(op)) {
     visitLoops(op, getIdentityMaps(op));
   } else if (StepOpInterface step = asStep(op)) {

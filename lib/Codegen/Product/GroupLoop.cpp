@@ -1,0 +1,299 @@
+#include "GroupLoop.h"
+
+#include "epifuse/Codegen/Emit/Lanewise.h"
+#include "epifuse/Codegen/Emit/Views.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace epifuse {
+
+/// The most values of k that are straight-line code. So many products of a byte
+/// and an i4 fit an i16.
+static constexpr int64_t kChunk = 32;
+/// How far ahead the weights are prefetched, to keep the memory busy.
+static constexpr int64_t kBytesAhead = 2048;
+
+bool sumsGroupsInShorts(const Multiplication &multiplication,
+                        const InstructionSet &machine, int64_t groupDepth,
+                        bool hasZeros) {
+  return multiplication.updateDepth() == 1 &&
+         multiplication.microKernel().updatesInShorts(multiplication.rhs,
+                                                      machine) > 0 &&
+         multiplication.rhs.isInteger(4) && !multiplication.rhsUnsigned &&
+         !hasZeros && groupDepth > 0 && kChunk % groupDepth == 0 &&
+         groupDepth % multiplication.storedDepth() == 0;
+}
+
+namespace {
+class GroupLoopEmitter {
+public:
+  GroupLoopEmitter(const Multiplier &multiplier, const Schedule &schedule,
+                   const GroupLoop &loop)
+      : b(multiplier.b), vectors(multiplier.vectors), multiplier(multiplier),
+        kernel(multiplier.microKernel()), schedule(schedule), loop(loop),
+        rows(loop.rows.size()), across(loop.panels.size() * loop.masks.size()),
+        storedDepth(multiplier.storedDepth()),
+        updateDepth(multiplier.updateDepth()),
+        inShorts(kernel.updatesInShorts(multiplier.rhs, vectors.machine())) {}
+
+  Values emit(Values sums) {
+    // Groups that are whole chunks need no code for what is left over.
+    int64_t known = loop.groupDepth.constant().value_or(0);
+    int64_t chunk = std::gcd(known, kChunk);
+    Index whole = 0;
+    if (known && chunk >= std::min(known, kChunk / 2) &&
+        chunk % storedDepth == 0) {
+      whole = loop.depth / known;
+      sums = emitFor(b, 0, whole, 1, sums, [&](Index group, ValueRange so) {
+        return addWholeGroup(group, known, chunk, so);
+      });
+    }
+    return emitFor(b, whole, ceilDiv(loop.depth, loop.groupDepth), 1, sums,
+                   [&](Index group, ValueRange so) {
+                     return scaleAndAdd(group, sumAnyGroup(group), so);
+                   });
+  }
+
+private:
+  Value maskOf(size_t column) const {
+    return loop.masks[column % loop.masks.size()];
+  }
+
+  /// A column's vector in row `row` of one of `views`, which has one for each
+  /// matrix.
+  Value loadVector(ArrayRef<Value> views, Index row, size_t column) {
+    auto inPanel = static_cast<int64_t>(column % loop.masks.size());
+    return vectors.load(views[column / loop.masks.size()],
+                        {row, vectors.lanes() * inPanel}, maskOf(column));
+  }
+
+  Value loadScalar(Value view, Index at, Type type) {
+    return memref::LoadOp::create(
+        b, makeView(b, advance(b, view, at), type, {}, {}));
+  }
+
+  Value loadSummary(size_t row, Index group, int64_t part, Type type) {
+    return loadScalar(advance(b, loop.summaries[row], group * 2), part, type);
+  }
+
+  Values rowsFrom(ArrayRef<Value> views, Index row) {
+    return llvm::map_to_vector(views, [&](Value view) {
+      return advance(b, view, row * strideOf(b, view, 0));
+    });
+  }
+
+  Values zeroSums() {
+    return Values(rows * across, vectors.zero(b.getI32Type()));
+  }
+
+  Values addWholeGroup(Index group, int64_t depth, int64_t chunk,
+                       ValueRange sums) {
+    Index begin = group * depth;
+    if (sumsGroupsInShorts(multiplier, vectors.machine(), depth,
+                           !loop.zeros.empty())) {
+      // The sums may wrap on their way, since they end in range.
+      Values shorts;
+      for (size_t row = 0; row < rows; ++row) {
+        Value start =
+            apply<arith::MulIOp>(b, loadSummary(row, group, 1, b.getI32Type()),
+                                 -multiplier.weightBias());
+        shorts.append(across, vectors.splat(castTo<arith::TruncIOp>(
+                                  b, start, b.getI16Type())));
+      }
+      return scaleAndAdd(group, addRun(begin, depth, shorts, true), sums);
+    }
+    Values integers = depth == chunk
+                          ? addRun(begin, chunk, Values(rows * across))
+                          : emitFor(b, begin, begin + depth, chunk, zeroSums(),
+                                    [&](Index k, ValueRange so) {
+                                      return addRun(k, chunk, so);
+                                    });
+    return scaleAndAdd(group, integers, sums);
+  }
+
+  /// In chunks, then in stored elements, and the rest value by value.
+  Values sumAnyGroup(Index group) {
+    Index begin = group * loop.groupDepth;
+    Index end = min(begin + loop.groupDepth, loop.depth);
+    Index first = min(roundUp(begin, storedDepth), end);
+    Index done = first;
+    Values sums = zeroSums();
+    for (int64_t run : {kChunk, storedDepth}) {
+      Index next = done + roundDown(end - done, run);
+      sums = emitFor(b, done, next, run, sums, [&](Index k, ValueRange so) {
+        return addRun(k, run, so);
+      });
+      done = next;
+    }
+    if (storedDepth == 1)
+      return sums;
+    return emitFor(
+        b, begin, first + (end - done), 1, sums, [&](Index i, ValueRange so) {
+          return addValue(select(i < first, i, i - first + done), so);
+        });
+  }
+
+  Values addValue(Index k, Values sums) {
+    Values working;
+    for (size_t column = 0; column < across; ++column)
+      working.push_back(multiplier.unpack(
+          loadVector(loop.panels, k / storedDepth, column),
+          storedDepth > updateDepth ? k % storedDepth / updateDepth : 0));
+    for (size_t row = 0; row < rows; ++row) {
+      Value left = loadScalar(loop.rows[row], k, b.getI8Type());
+      // The other values of the update are zeros.
+      if (updateDepth > 1)
+        left = arith::ShLIOp::create(
+            b, extendTo(b, left, b.getI32Type(), /*isUnsigned=*/true),
+            arith::IndexCastOp::create(b, b.getI32Type(),
+                                       (k % updateDepth * CHAR_BIT).get(b)));
+      for (size_t column = 0; column < across; ++column) {
+        Value &sum = sums[row * across + column];
+        Value products =
+            kernel.addProducts(multiplier, left, working[column],
+                               inShorts ? Value() : sum, maskOf(column));
+        sum = inShorts ? kernel.addShorts(multiplier, products, sum) : products;
+      }
+    }
+    return sums;
+  }
+
+  void prefetch(ArrayRef<Value> panels, int64_t elements) {
+    int64_t bytes = bytesOf(multiplier.storedType());
+    int64_t rowBytes = vectors.lmul() * multiplier.target.tuning.vectorBits /
+                       32 * std::ssize(loop.masks) * bytes;
+    for (Value panel : panels)
+      for (int64_t line = 0; line < elements * rowBytes; line += kCacheLine)
+        memref::PrefetchOp::create(
+            b, panel, valuesOf(b, {0, (kBytesAhead + line) / bytes}),
+            /*isWrite=*/false, /*localityHint=*/3, /*isDataCache=*/true);
+  }
+
+  /// Adds the products of `depth` values from `k` on, which are whole stored
+  /// elements, to `sums`. Those may be null, for zeros. If they `areShorts`,
+  /// they are never widened.
+  Values addRun(Index k, int64_t depth, Values sums, bool areShorts = false) {
+    int64_t updates = depth / updateDepth;
+    int64_t parts = storedDepth / updateDepth;
+    Values panels = rowsFrom(loop.panels, k / storedDepth);
+    Values lefts = rowsFrom(loop.rows, k);
+    if (schedule.prefetch && depth > storedDepth)
+      prefetch(panels, depth / storedDepth);
+
+    // Each operand is emitted where it is first asked for.
+    SmallVector<Values> stored(updates / parts, Values(across));
+    SmallVector<Values> working(updates, Values(across));
+    SmallVector<Values> left(updates, Values(rows));
+    auto storedOf = [&](int64_t element, size_t column) {
+      Value &vector = stored[element][column];
+      if (!vector)
+        vector = loadVector(panels, element, column);
+      return vector;
+    };
+    auto workingOf = [&](int64_t update, size_t column) {
+      Value &vector = working[update][column];
+      if (!vector)
+        vector =
+            multiplier.unpack(storedOf(update / parts, column), update % parts);
+      return vector;
+    };
+    auto leftOf = [&](int64_t update, size_t row) {
+      Value &word = left[update][row];
+      if (!word)
+        word = loadScalar(lefts[row], update * updateDepth,
+                          b.getIntegerType(updateDepth * CHAR_BIT));
+      return word;
+    };
+
+    bool widens = inShorts && !areShorts;
+    Values running = widens ? Values(sums.size()) : sums;
+    for (int64_t update = 0; update < updates; ++update) {
+      // A core that runs in order gets its operands an update ahead.
+      int64_t ahead =
+          std::min(update + (schedule.pipelineLmul ? 1 : 0), updates - 1);
+      for (size_t column = 0; column < across; ++column) {
+        workingOf(update, column);
+        if (ahead > update && ahead + 1 < updates && parts > 1)
+          storedOf((ahead + 1) / parts, column);
+        workingOf(ahead, column);
+      }
+      bool endsSpan =
+          widens && ((update + 1) % inShorts == 0 || update + 1 == updates);
+      auto widen = [&](size_t slot) {
+        sums[slot] = kernel.addShorts(
+            multiplier, std::exchange(running[slot], nullptr), sums[slot]);
+      };
+      for (size_t row = 0; row < rows; ++row) {
+        for (size_t column = 0; column < across; ++column) {
+          size_t slot = row * across + column;
+          running[slot] = kernel.addProducts(multiplier, leftOf(update, row),
+                                             workingOf(update, column),
+                                             running[slot], maskOf(column));
+          if (endsSpan && inShorts == 1)
+            widen(slot);
+        }
+        leftOf(ahead, row);
+      }
+      if (endsSpan && inShorts > 1)
+        llvm::for_each(llvm::seq(sums.size()), widen);
+      vectors.keepOrder();
+    }
+    return widens ? sums : running;
+  }
+
+  Values scaleAndAdd(Index group, ArrayRef<Value> integers, Values sums) {
+    Type i32 = b.getI32Type();
+    Type f32 = b.getF32Type();
+    int64_t bias = multiplier.weightBias();
+    for (size_t column = 0; column < across; ++column) {
+      Value scales = extendTo(b, loadVector(loop.scales, group, column), f32);
+      Value zeros;
+      if (!loop.zeros.empty())
+        zeros = apply<arith::AddIOp>(
+            b, multiplier.widenZeros(loadVector(loop.zeros, group, column)),
+            bias);
+      for (size_t row = 0; row < rows; ++row) {
+        size_t slot = row * across + column;
+        Value total = integers[slot];
+        if ((zeros || bias) && getElementTypeOrSelf(total) == i32) {
+          Value left = loadSummary(row, group, 1, i32);
+          total = arith::SubIOp::create(
+              b, total,
+              zeros ? arith::MulIOp::create(b, zeros, vectors.splat(left))
+                    : vectors.splat(apply<arith::MulIOp>(b, left, bias)));
+        }
+        Value scale = loadSummary(row, group, 0, f32);
+        total = castTo<arith::SIToFPOp>(b, total, f32);
+        Value factor = arith::MulFOp::create(b, scales, vectors.splat(scale));
+        sums[slot] =
+            vectors.multiplyAdd(factor, total, sums[slot], maskOf(column));
+      }
+    }
+    return sums;
+  }
+
+  Emitter &b;
+  const Vectors &vectors;
+  const Multiplier &multiplier;
+  const MicroKernel &kernel;
+  const Schedule &schedule;
+  const GroupLoop &loop;
+  size_t rows;
+  /// The vectors in a row of the tile.
+  size_t across;
+  int64_t storedDepth;
+  int64_t updateDepth;
+  int64_t inShorts;
+};
+} // namespace
+
+Values emitGroupLoop(const Multiplier &multiplier, const Schedule &schedule,
+                     const GroupLoop &loop, ValueRange sums) {
+  return GroupLoopEmitter(multiplier, schedule, loop).emit(sums);
+}
+
+} // namespace epifuse

@@ -1,0 +1,118 @@
+#include "GroupedProducts.h"
+
+#include "Nest.h"
+#include "epifuse/Dialect/QuantizedOps.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+
+namespace epifuse {
+
+static constexpr StringLiteral kUnsignedWeightsAttr =
+    "epifuse.unsigned_weights";
+
+/// What the op states, or what follows from static sizes, or else 0.
+static int64_t findGroupDepth(GroupedProductOp op) {
+  if (op.getGroupDepth())
+    return static_cast<int64_t>(op.getGroupDepth());
+  std::optional<unsigned> dimension = op.getGroupDimension();
+  int64_t depth = staticShapeOf(op.getLhs()).back();
+  int64_t groups = dimension ? staticShapeOf(op.getScales())[*dimension] : 1;
+  return depth > 0 && groups > 0 ? depth / groups : 0;
+}
+
+static QuantizeOp createQuantize(ImplicitLocOpBuilder &b, GroupedProductOp op) {
+  Location loc = b.getLoc();
+  SmallVector<OpFoldResult> sizes;
+  for (unsigned dim : llvm::seq<unsigned>(staticShapeOf(op.getLhs()).size()))
+    sizes.push_back(createSize(b, loc, op.getLhs(), dim));
+  Value values = tensor::EmptyOp::create(b, sizes, b.getI8Type());
+
+  std::optional<unsigned> dimension = op.getGroupDimension();
+  OpFoldResult groups = dimension
+                            ? createSize(b, loc, op.getScales(), *dimension)
+                            : b.getIndexAttr(1);
+  sizes.back() = getAsOpFoldResult(b.createOrFold<arith::MulIOp>(
+      getValueOrCreateConstantIndexOp(b, loc, groups),
+      arith::ConstantIndexOp::create(b, 2)));
+  Value summaries = tensor::EmptyOp::create(b, sizes, b.getF32Type());
+
+  auto quantize = QuantizeOp::create(
+      b, TypeRange{values.getType(), summaries.getType()}, op.getLhs(), values,
+      summaries, static_cast<uint64_t>(findGroupDepth(op)));
+  OpBuilder::InsertionGuard guard(b);
+  b.createBlock(&quantize.getRegion());
+  YieldOp::create(b, ValueRange());
+  return quantize;
+}
+
+/// The inputs are those of the op, and then the summaries of quantized rows.
+static void expand(GroupedProductOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  unsigned depth = op.getType().getRank();
+  SmallVector<Value> inputs = op.getOperands().drop_back();
+  SmallVector<AffineMap> maps = op.getMaps();
+  maps.pop_back();
+  for (AffineMap &map : maps)
+    map = map.replace(b.getAffineDimExpr(depth + 1), b.getAffineDimExpr(depth),
+                      depth + 1, 0);
+  if (op.getQuantizes()) {
+    QuantizeOp quantize = createQuantize(b, op);
+    inputs.front() = quantize.getResult(0);
+    inputs.push_back(quantize.getResult(1));
+    maps.push_back(AffineMap(maps.front()));
+  }
+
+  linalg::GenericOp fill = createNest(b, b.getLoc(), depth, {}, {},
+                                      createEmptyLike(b, b.getLoc(), op));
+  Value zeros = fill.getResult(0);
+  linalg::GenericOp nest =
+      createNest(b, b.getLoc(), depth + 1, inputs, maps, zeros);
+  nest->setAttr(kGroupDepthAttr, b.getI64IntegerAttr(findGroupDepth(op)));
+  if (op.getIsUnsigned())
+    nest->setAttr(kUnsignedWeightsAttr, b.getUnitAttr());
+
+  auto startBody = [&](linalg::GenericOp owner) -> Value {
+    Block *body = b.createBlock(&owner.getRegion());
+    for (Value operand : owner->getOperands())
+      body->addArgument(getElementTypeOrSelf(operand), b.getLoc());
+    return arith::ConstantOp::create(b, b.getF32FloatAttr(0));
+  };
+  linalg::YieldOp::create(b, startBody(fill));
+  Value zero = startBody(nest);
+  Value sum =
+      math::FmaOp::create(b, zero, zero, nest.getBody()->getArguments().back());
+  linalg::YieldOp::create(b, sum);
+  op->replaceAllUsesWith(nest);
+  op.erase();
+}
+
+void expandGroupedProducts(Block &block) {
+  for (GroupedProductOp op :
+       llvm::make_early_inc_range(block.getOps<GroupedProductOp>()))
+    expand(op);
+}
+
+std::optional<std::pair<Factor, Factor>> matchGroupedFactors(Operation *op) {
+  auto nest = dyn_cast<linalg::GenericOp>(op);
+  if (!nest || !op->hasAttr(kGroupDepthAttr) || nest.getNumDpsInputs() < 3)
+    return std::nullopt;
+  SmallVector<Access> inputs;
+  for (OpOperand *input : nest.getDpsInputOperands())
+    inputs.push_back({input->get(), nest.getMatchingIndexingMap(input)});
+
+  Factor left{.matrix = inputs[0]};
+  if (getElementTypeOrSelf(left.matrix.value).isInteger())
+    left.scale = inputs.pop_back_val();
+  Factor right{.matrix = inputs[1],
+               .isUnsigned = op->hasAttr(kUnsignedWeightsAttr),
+               .zero = inputs.size() > 3 ? inputs[3] : Access(),
+               .scale = inputs[2],
+               .groupDepth = statedGroupDepth(op)};
+  return std::pair(left, right);
+}
+
+} // namespace epifuse
