@@ -31,8 +31,9 @@ enum {
 const char *epifuse_last_error(void);
 const char *epifuse_version(void);
 
-/* Element types. An I4 is an int8_t from -8 to 7, for matrices of weights; one
-   that is not bound is packed in every call. */
+/* Element types. An I4 is an int8_t from -8 to 7, and a U4 a uint8_t from 0 to
+   15. They are for matrices of weights, and one that is not bound is packed in
+   every call. */
 enum {
   EPIFUSE_F32 = 1,
   EPIFUSE_F16 = 2,
@@ -41,7 +42,8 @@ enum {
   EPIFUSE_I8 = 5,
   EPIFUSE_U8 = 6,
   EPIFUSE_I4 = 7,
-  EPIFUSE_I64 = 8
+  EPIFUSE_I64 = 8,
+  EPIFUSE_U4 = 9
 };
 
 enum { EPIFUSE_MAX_RANK = 16 };

@@ -16,6 +16,7 @@ constexpr std::pair<int32_t, ElementType> kTypeCodes[] = {
     {EPIFUSE_BF16, ElementType::BF16}, {EPIFUSE_I32, ElementType::I32},
     {EPIFUSE_I8, ElementType::I8},     {EPIFUSE_U8, ElementType::U8},
     {EPIFUSE_I4, ElementType::I4},     {EPIFUSE_I64, ElementType::I64},
+    {EPIFUSE_U4, ElementType::U4},
 };
 
 inline std::optional<ElementType> typeWithCode(int64_t code) {

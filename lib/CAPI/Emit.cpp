@@ -107,9 +107,8 @@ static Expected<Program> buildProgram(const Kernel &kernel,
     return error;
   for (auto [operand, value] : llvm::zip(program.operands, kernel.bound))
     if (value) {
-      if (value->view.type == EPIFUSE_I4)
-        if (Error error = checkI4(value->view, operand.name))
-          return error;
+      if (Error error = checkNibbles(value->view, operand.name))
+        return error;
       makeConstant(operand, value->plain);
     }
   for (const char *name : ArrayRef(options.pack, options.pack_count)) {

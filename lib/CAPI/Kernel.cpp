@@ -154,23 +154,24 @@ static Error explainMismatch(const Signature &signature, const Match &match) {
   return inputError("the operands' shapes do not fit the program");
 }
 
-Error checkI4(const epifuse_array &operand, StringRef name) {
+Error checkNibbles(const epifuse_array &operand, StringRef name) {
+  if (operand.type != EPIFUSE_I4 && operand.type != EPIFUSE_U4)
+    return Error::success();
   Expected<Array> values = copyOf(operand);
   if (!values)
     return values.takeError();
-  auto [least, greatest] = rangeOf(ElementType::I4);
+  auto [least, greatest] = rangeOf(values->elementType());
   for (auto [index, value] : llvm::enumerate(values->elements<int8_t>()))
     if (value < least || value > greatest)
       return inputError("operand '" + name + "' holds " +
-                        describeMisfit(value, index, *values));
+                        describeMisfit(values->valueAt(index), index, *values));
   return Error::success();
 }
 
 Expected<Array> packOperand(const epifuse_array &operand, size_t index,
                             const LinkedKernel &code, ArrayRef<int64_t> sizes) {
-  if (operand.type == EPIFUSE_I4)
-    if (Error error = checkI4(operand, code.signature.operands[index].name))
-      return error;
+  if (Error error = checkNibbles(operand, code.signature.operands[index].name))
+    return error;
   size_t bytes = code.packSize(sizes.data(), index);
   if (bytes == SIZE_MAX)
     return checkStatus(llvm::to_underlying(Status::InvalidSize), code.signature,
@@ -259,7 +260,7 @@ static Error conform(const Family &family, Match &match) {
                  family.request.program.operands)) {
     bool isRenamed = (array->type == EPIFUSE_U8 && type == ElementType::I8 &&
                       !family.files.empty()) ||
-                     (array->type == EPIFUSE_I8 && type == ElementType::I4);
+                     (isNibble(type) && array->type == codeOf(holderOf(type)));
     if (array->type == codeOf(type) || (!isRenamed && array->rank != 0))
       continue;
     auto &[view, value] = match.conformed.emplace_front(*array, Array());

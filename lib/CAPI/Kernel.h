@@ -100,7 +100,7 @@ private:
 };
 
 /// Packing would keep only the low four bits of a value that is out of range.
-llvm::Error checkI4(const epifuse_array &operand, llvm::StringRef name);
+llvm::Error checkNibbles(const epifuse_array &operand, llvm::StringRef name);
 /// Packs the operand `index`, which the kernel can take where it is.
 llvm::Expected<Array> packOperand(const epifuse_array &operand, size_t index,
                                   const LinkedKernel &code,

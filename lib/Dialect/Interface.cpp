@@ -20,7 +20,9 @@ ElementType elementTypeOf(Type type, bool isUnsigned) {
     return ElementType::I32;
   if (element.isInteger(8))
     return isUnsigned ? ElementType::U8 : ElementType::I8;
-  return element.isInteger(4) ? ElementType::I4 : ElementType::F32;
+  if (element.isInteger(4))
+    return isUnsigned ? ElementType::U4 : ElementType::I4;
+  return ElementType::F32;
 }
 
 static Parameter readParameter(Type type, DictionaryAttr attributes,

@@ -112,9 +112,10 @@ static void printProduct(llvm::raw_ostream &stream, const StepReport &step,
   if (target.instructions.scalable)
     stream << " with " << target.tuning.vectorBits << "-bit vectors";
   stream << "\n";
-  field(stream, "cache blocks")
-      << formatv("up to {0} rows, {1} columns, depth {2}\n", step.blockRows,
-                 step.blockColumns, step.blockDepth);
+  field(stream, "cache blocks") << formatv(
+      "up to {0} rows, {1} columns, {2}\n", step.blockRows, step.blockColumns,
+      step.blockDepth ? "depth " + llvm::itostr(step.blockDepth)
+                      : "all of the depth");
   VariantCode total;
   for (auto [index, variant] : llvm::enumerate(step.variants)) {
     field(stream, index == 0 ? "variants" : "")

@@ -86,6 +86,7 @@ static StringRef cTypeOf(ElementType type) {
   case ElementType::I4:
     return "int8_t";
   case ElementType::U8:
+  case ElementType::U4:
     return "uint8_t";
   }
   llvm_unreachable("unknown element type");
@@ -202,6 +203,8 @@ void HeaderWriter::writePackFunctions(const Parameter &operand) {
             "copied or stored."
          << (operand.elementType == ElementType::I4
                  ? "\n   Each element holds one value from -8 to 7. */\n"
+             : operand.elementType == ElementType::U4
+                 ? "\n   Each element holds one value from 0 to 15. */\n"
                  : " */\n");
   writeFunction("int", suffix, sizesOf(operand),
                 {declareArray(operand, "const "), declare("void *", "packed")});

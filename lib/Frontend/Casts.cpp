@@ -24,6 +24,7 @@ Type mlirTypeOf(ElementType type, Builder &builder) {
   case ElementType::U8:
     return builder.getI8Type();
   case ElementType::I4:
+  case ElementType::U4:
     return builder.getI4Type();
   }
   llvm_unreachable("unknown element type");
@@ -108,7 +109,7 @@ static Value roundToOdd(ImplicitLocOpBuilder &b, Value x) {
 
 Value castElement(ImplicitLocOpBuilder &b, Value value, ElementType from,
                   ElementType to) {
-  if (from == to && to != ElementType::I4)
+  if (from == to && !isNibble(to))
     return value;
   if (isFloat(from))
     return castFloat(b, value, to);
@@ -118,7 +119,7 @@ Value castElement(ImplicitLocOpBuilder &b, Value value, ElementType from,
                          ? ElementType::I64
                          : ElementType::I32;
   Type type = mlirTypeOf(word, b);
-  if (from == ElementType::U8)
+  if (isUnsignedInteger(from))
     value = arith::ExtUIOp::create(b, type, value);
   else if (from != word)
     value = arith::ExtSIOp::create(b, type, value);

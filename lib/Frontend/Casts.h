@@ -13,7 +13,7 @@ namespace epifuse {
 mlir::Type mlirTypeOf(ElementType type, mlir::Builder &builder);
 
 /// Rounds to nearest even. To an integer it saturates, and NaN becomes 0. What
-/// is converted to I4 is held in an i8.
+/// is converted to I4 or U4 is held in an i8.
 mlir::Value castElement(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
                         ElementType from, ElementType to);
 

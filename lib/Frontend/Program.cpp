@@ -30,11 +30,11 @@ void annotateArgument(func::FuncOp function, unsigned index,
                       const Operand &operand) {
   Builder builder(function.getContext());
   function.setArgAttr(index, kNameAttr, builder.getStringAttr(operand.name));
-  if (operand.packed || operand.elementType == ElementType::I4)
+  if (operand.packed || isNibble(operand.elementType))
     function.setArgAttr(index, kPackedAttr, builder.getUnitAttr());
   if (!operand.hasType)
     return;
-  if (operand.elementType == ElementType::U8)
+  if (isUnsignedInteger(operand.elementType))
     function.setArgAttr(index, kUnsignedAttr, builder.getUnitAttr());
   else
     function.removeArgAttr(index, kUnsignedAttr);
@@ -82,7 +82,7 @@ llvm::Error convertOperand(Operand &operand, ElementType declared,
                     path, nameOf(declared));
   if (!operand.data)
     return inputError(label + " is given as " + nameOf(given));
-  if (!operand.shape.empty() && declared != ElementType::I4)
+  if (!operand.shape.empty() && !isNibble(declared))
     llvm::errs() << "epifuse: note: converted '" << operand.name << "' from "
                  << nameOf(given) << " to " << nameOf(declared) << "\n";
   return operand.data->convertTo(declared, label).moveInto(operand.data);
@@ -124,8 +124,9 @@ llvm::Error checkOperands(ArrayRef<Operand> operands) {
     if (!names.insert(operand.name).second)
       return inputError("operand '" + operand.name +
                         "' is given twice; give it once");
-    if (operand.elementType == ElementType::I4 && operand.shape.size() < 2)
-      return inputError("i4 is for matrices of weights, but the shape of '" +
+    if (isNibble(operand.elementType) && operand.shape.size() < 2)
+      return inputError(nameOf(operand.elementType) +
+                        " is for matrices of weights, but the shape of '" +
                         operand.name + "' is " + describe(operand.shape));
     if (operand.packed && operand.hasType && operand.shape.size() < 2)
       return inputError("--pack takes a matrix, but the shape of '" +

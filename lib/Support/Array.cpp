@@ -29,8 +29,9 @@ struct TypeFacts {
 } // namespace
 
 static constexpr std::array kElementTypes = {
-    ElementType::F32, ElementType::F16, ElementType::BF16, ElementType::I32,
-    ElementType::I8,  ElementType::U8,  ElementType::I4,   ElementType::I64};
+    ElementType::F32, ElementType::F16, ElementType::BF16,
+    ElementType::I32, ElementType::I8,  ElementType::U8,
+    ElementType::I4,  ElementType::I64, ElementType::U4};
 
 static const TypeFacts &factsOf(ElementType type) {
   static constexpr std::array<TypeFacts, kElementTypes.size()> kFacts = {{
@@ -42,6 +43,7 @@ static const TypeFacts &factsOf(ElementType type) {
       {"u8", 1, {0, UINT8_MAX}},
       {"i4", 1, {-8, 7}},
       {"i64", 8, {INT64_MIN, INT64_MAX}},
+      {"u4", 1, {0, 15}},
   }};
   return kFacts[static_cast<size_t>(type)];
 }
@@ -118,6 +120,7 @@ double Array::valueAt(size_t index) const {
   case ElementType::I4:
     return elements<int8_t>()[index];
   case ElementType::U8:
+  case ElementType::U4:
     return elements<uint8_t>()[index];
   }
   llvm_unreachable("unknown element type");

@@ -60,8 +60,7 @@ static constexpr auto kEncodings = std::to_array<Encoding>({
 ArrayRef<Encoding> allEncodings() { return kEncodings; }
 
 const Encoding &encodingOf(ElementType type) {
-  if (type == ElementType::I4)
-    type = ElementType::I8;
+  type = holderOf(type);
   return *find_if(kEncodings,
                   [&](const Encoding &known) { return known.type == type; });
 }
@@ -136,7 +135,9 @@ private:
 /// A pass over a file holds the pages of this many elements.
 constexpr size_t kElementsAtOnce = size_t{1} << 20;
 
-static bool holdsOnlyI4(const StoredArray &stored, const FileContents &file) {
+static bool holdsOnlyNibbles(const StoredArray &stored,
+                             const FileContents &file, ElementType type) {
+  auto least = static_cast<int>(rangeOf(type).first);
   MutableArrayRef<char> rest =
       file->getBuffer().slice(stored.offset, stored.length);
   while (!rest.empty()) {
@@ -144,7 +145,7 @@ static bool holdsOnlyI4(const StoredArray &stored, const FileContents &file) {
     // Without an early exit, this loop is vectorized.
     uint8_t bits = 0;
     for (char value : part)
-      bits |= static_cast<uint8_t>(value + 8);
+      bits |= static_cast<uint8_t>(value - least);
     if (!isUInt<4>(bits))
       return false;
     releasePages(*file, part.begin(), part.end());
@@ -225,7 +226,7 @@ Expected<Array> loadArray(const StoredArray &stored, const FileContents &file,
       !stored.columnMajor &&
       (stored.mayBeUnaligned ||
        isAddrAligned(Align(encoding.bytes), elements)) &&
-      (target != ElementType::I4 || holdsOnlyI4(stored, file)))
+      (!isNibble(target) || holdsOnlyNibbles(stored, file, target)))
     return Array(target, stored.shape, {file, elements});
 
   Expected<Array> array = Array::allocate(target, stored.shape);

@@ -54,12 +54,22 @@ static void forEachSize(
   }
 }
 
-/// Makes a step's groups divide its depth.
+/// Makes a step's groups cover its depth.
 static void fitGroups(const StepReport &step, Sizes &sizes) {
   if (step.products == 0)
     return;
   const Extent &depth = step.extents.back();
   int64_t length = depth.evaluate(sizes);
+  if (step.groupDepth) {
+    if (!step.groups.isStatic())
+      sizes[step.groups.sizes().back()] =
+          llvm::divideCeilSigned(length, step.groupDepth);
+    else if (!depth.isStatic() && step.groups != 0)
+      sizes[depth.sizes().back()] =
+          (step.groups.value() - 1) * step.groupDepth +
+          (length + step.groupDepth - 1) % step.groupDepth + 1;
+    return;
+  }
   if (length == 0)
     return;
   int64_t groups = std::max<int64_t>(step.groups.evaluate(sizes), 1);

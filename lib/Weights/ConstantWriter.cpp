@@ -88,8 +88,8 @@ private:
     uint32_t bits = 0;
     if (k < depth)
       std::memcpy(&bits, column + k * depthStride, valueBytes);
-    if (layout.given == ElementType::I4)
-      return (bits + kNibbleBias) & 15;
+    if (isNibble(layout.given))
+      return (layout.given == ElementType::I4 ? bits + kNibbleBias : bits) & 15;
     return k < depth && layout.given == ElementType::U8 ? bits ^ 0x80 : bits;
   }
 

@@ -33,18 +33,15 @@ PackedLayout PackedLayout::of(ShapedType type, PanelsAttr panels) {
   layout.given = elementTypeOf(type, panels.getIsUnsigned());
   layout.element = panels.getElement();
   layout.elementDepth = panels.getElementDepth();
-  layout.splitsNibbles = layout.element.isUnsignedInteger();
+  layout.splitsNibbles = panels.getSplitsNibbles();
   layout.hasColumnSums = panels.getColumnSums();
   return layout;
 }
 
 PanelsAttr PackedLayout::toAttribute(int64_t width) const {
-  return PanelsAttr::get(
-      element.getContext(), width,
-      splitsNibbles
-          ? IntegerType::get(element.getContext(), 32, IntegerType::Unsigned)
-          : element,
-      depth, column, elementDepth, given == ElementType::U8, hasColumnSums);
+  return PanelsAttr::get(element.getContext(), width, element, depth, column,
+                         elementDepth, isUnsignedInteger(given), hasColumnSums,
+                         splitsNibbles);
 }
 
 } // namespace epifuse

@@ -66,6 +66,7 @@ from ._functions import (
     softplus,
     sqrt,
     tanh,
+    u4,
     u8,
     where,
 )
@@ -139,6 +140,7 @@ __all__ = [
     "swapaxes",
     "tanh",
     "transpose",
+    "u4",
     "u8",
     "where",
 ]

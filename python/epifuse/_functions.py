@@ -191,8 +191,21 @@ def i4(x: Any) -> Expression | Int4:
 
     Inside a `jit` function, it rounds and saturates to such an array.
     """
+    return _four_bits(x, "i4", "int8")
+
+
+@typing.overload
+def u4(x: Expression) -> Expression: ...
+@typing.overload
+def u4(x: Any) -> Int4: ...
+def u4(x: Any) -> Expression | Int4:
+    """The same as `i4`, for a uint8 array of values from 0 to 15."""
+    return _four_bits(x, "u4", "uint8")
+
+
+def _four_bits(x: Any, kind: str, holder: str) -> Expression | Int4:
     if isinstance(x, Expression):
-        return Expression("i4({})", x)
-    if (dtype := str(getattr(x, "dtype", type(x).__name__))).removeprefix("torch.") != "int8":
-        raise TypeError(f"i4 weights are handed over as an array of int8, not {dtype}")
+        return Expression(kind + "({})", x)
+    if (dtype := str(getattr(x, "dtype", type(x).__name__))).removeprefix("torch.") != holder:
+        raise TypeError(f"{kind} weights are handed over as an array of {holder}, not {dtype}")
     return Int4(x)

@@ -1,4 +1,4 @@
-"""The element types that NumPy's buffers cannot describe: bf16 and i4."""
+"""The element types that NumPy's buffers cannot describe: bf16, i4 and u4."""
 
 import importlib
 from dataclasses import dataclass
@@ -7,19 +7,19 @@ from typing import Any
 
 @dataclass(frozen=True, eq=False)
 class Int4:
-    """An int8 array whose values, from -8 to 7, are to be taken as i4. `epifuse.i4` makes one."""
+    """An int8 array that is to be taken as i4, or a uint8 one as u4. See `epifuse.i4` and `u4`."""
 
     values: Any
 
 
 def unwrap(value: Any) -> Any:
-    """An i4 array as int8, or the bits of a bf16 one as float16. None for anything else."""
+    """An i4 or u4 array as bytes, or the bits of a bf16 one as float16. Otherwise None."""
     if isinstance(value, Int4):
         return value.values
     name = getattr(getattr(value, "dtype", None), "name", None)
     if name == "bfloat16":
         return value[...].view("float16")
-    return value.astype("int8") if name == "int4" else None
+    return value.astype(name[:-1] + "8") if name in ("int4", "uint4") else None
 
 
 def register_bfloat16() -> None:

@@ -29,8 +29,9 @@ constexpr ElementType kElementTypes[] = {
     {EPIFUSE_I32, "i32", "int32", "i", nb::dlpack::dtype_code::Int, 4},
     {EPIFUSE_I8, "i8", "int8", "b", nb::dlpack::dtype_code::Int, 1},
     {EPIFUSE_U8, "u8", "uint8", "B", nb::dlpack::dtype_code::UInt, 1},
-    // Searches find i8 first, and `epifuse._narrow` tells the two apart.
+    // Searches find the bytes first, and `epifuse._narrow` tells them apart.
     {EPIFUSE_I4, "i4", "int8", "b", nb::dlpack::dtype_code::Int, 1},
+    {EPIFUSE_U4, "u4", "uint8", "B", nb::dlpack::dtype_code::UInt, 1},
 };
 
 template <typename Predicate>
@@ -52,7 +53,7 @@ static std::string labelFor(const char *name) {
 [[noreturn]] static void refuse(nb::handle value, const char *name) {
   std::string accepted;
   for (const ElementType &type : kElementTypes)
-    if (type.code != EPIFUSE_I4)
+    if (type.code != EPIFUSE_I4 && type.code != EPIFUSE_U4)
       accepted += (accepted.empty() ? "" : ", ") + std::string(type.numPyName);
   nb::object error = nb::module_::import_("epifuse._refusal")
                          .attr("refusal")(value, labelFor(name).c_str(),
@@ -143,9 +144,12 @@ void Arguments::addArray(nb::handle value, const char *name) {
   if (!viewArray(value, name, view)) {
     nb::object stored = narrowTypes().attr("unwrap")(value);
     if (stored.is_none() || !viewArray(stored, name, view) ||
-        (view.type != EPIFUSE_F16 && view.type != EPIFUSE_I8))
+        (view.type != EPIFUSE_F16 && view.type != EPIFUSE_I8 &&
+         view.type != EPIFUSE_U8))
       refuse(stored.is_none() ? value : stored, name);
-    view.type = view.type == EPIFUSE_F16 ? EPIFUSE_BF16 : EPIFUSE_I4;
+    view.type = view.type == EPIFUSE_F16  ? EPIFUSE_BF16
+                : view.type == EPIFUSE_I8 ? EPIFUSE_I4
+                                          : EPIFUSE_U4;
   }
   views.push_back(view);
 }
@@ -206,7 +210,9 @@ nb::object copyToNumPy(const epifuse_array &array) {
   target.addResult(copy);
   std::memcpy(target.data()->data, array.data,
               nb::cast<size_t>(copy.attr("nbytes")));
-  return array.type == EPIFUSE_I4 ? narrowTypes().attr("Int4")(copy) : copy;
+  return array.type == EPIFUSE_I4 || array.type == EPIFUSE_U4
+             ? narrowTypes().attr("Int4")(copy)
+             : copy;
 }
 
 std::string describeType(const epifuse_array &array) {

@@ -18,6 +18,7 @@ C_TYPES = {
     "i8": "int8_t",
     "u8": "uint8_t",
     "i4": "int8_t",
+    "u4": "uint8_t",
 }
 
 

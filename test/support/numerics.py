@@ -24,6 +24,7 @@ DTYPES = {
     "i8": np.int8,
     "u8": np.uint8,
     "i4": np.int8,
+    "u4": np.uint8,
 }
 
 
@@ -72,7 +73,7 @@ def maximum(x, y):
 
 def range_of(kind):
     limits = np.iinfo(DTYPES[kind])
-    return (-8, 7) if kind == "i4" else (limits.min, limits.max)
+    return {"i4": (-8, 7), "u4": (0, 15)}.get(kind, (limits.min, limits.max))
 
 
 def saturate(x, kind):
@@ -90,10 +91,45 @@ def wrapping_product(a, b):
     return (a.astype(np.int64) @ b.astype(np.int64)).astype(np.int32)
 
 
-def dequant(w, scales):
+def _groups_of(w, scales, zero_points, group):
+    """The rows of a group, and the scales and zero points with a row for each group."""
     scales = np.atleast_2d(scales).astype(np.float32)
-    rows = w.shape[-2] // max(scales.shape[-2], 1)
-    return w.astype(np.float32) * np.repeat(scales, rows, axis=-2)
+    rows = group or max(w.shape[-2] // max(scales.shape[-2], 1), 1)
+    return rows, scales, np.broadcast_to(np.asarray(zero_points, np.int64), scales.shape)
+
+
+def dequant(w, scales, zero_points=0, group=None):
+    rows, *arrays = _groups_of(w, scales, zero_points, group)
+    scales, zeros = (np.repeat(each, rows, axis=-2)[..., : w.shape[-2], :] for each in arrays)
+    return (w.astype(np.float32) - zeros.astype(np.float32)) * scales
+
+
+def quantized_product(x, w, scales, zero_points=0, group=None):
+    """`quantize(x) @ dequant(w, scales, zero_points, group)`, of matrices or batches of them."""
+    rows, scales, zeros = _groups_of(w, scales, zero_points, group)
+    x, most = x.astype(np.float32), np.float32(127)
+    total = np.zeros((x[..., :0] @ w[..., :0, :]).shape, np.float32)
+    for g, k in enumerate(range(0, w.shape[-2], rows)):
+        part = x[..., k : k + rows]
+        with np.errstate(all="ignore"):
+            m = np.abs(part).max(axis=-1, keepdims=True)
+            q = saturate(np.clip(part * (most / m), -most, most), "i8")
+            scale = m / most * scales[..., g : g + 1, :]
+        sums = wrapping_product(q, w[..., k : k + rows, :] - zeros[..., g : g + 1, :])
+        total = fma(scale, sums.astype(np.float32), total)
+    return total
+
+
+def fma(a, b, c):
+    """`fmaf` of arrays. The sum is rounded to odd in f64, so that rounding it again is exact."""
+    with np.errstate(all="ignore"):
+        product, c = a.astype(np.float64) * b, c.astype(np.float64)
+        total = product + c
+        part = total - product
+        error = (product - (total - part)) + (c - part)
+        is_off = np.isfinite(total) & (error != 0) & (total.view(np.int64) % 2 == 0)
+        odd = np.nextafter(total, np.copysign(np.inf, error))
+        return np.where(is_off, odd, total).astype(np.float32)
 
 
 def seeded(text):

@@ -44,6 +44,8 @@ struct StepReport {
   std::vector<std::string> extentNames;
   /// The groups that the scales of quantized weights divide K into.
   Extent groups;
+  /// The values of k in each group but the last, or 0 if the groups divide K.
+  int64_t groupDepth = 0;
   /// The scalar operations of the epilogue or loop body, before activations
   /// are expanded.
   std::vector<std::string> operations;

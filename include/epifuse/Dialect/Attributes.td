@@ -80,7 +80,8 @@ def Epifuse_PanelsAttr : Epifuse_Attr<"Panels", "panels"> {
     OptionalParameter<"std::optional<unsigned>">:$column,
     DefaultValuedParameter<"int64_t", "1">:$element_depth,
     DefaultValuedParameter<"bool", "false">:$is_unsigned,
-    DefaultValuedParameter<"bool", "false">:$column_sums);
+    DefaultValuedParameter<"bool", "false">:$column_sums,
+    DefaultValuedParameter<"bool", "false">:$splits_nibbles);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

@@ -24,7 +24,7 @@ def Epifuse_MatmulOp : Epifuse_Op<"matmul", [
     no map names has the extent 1, which is how vectors are multiplied. All
     outputs share one map, and `n`, if it is named, comes last in it.
 
-    The element types of the matrices give one of three products:
+    The element types of the matrices give one of four products:
 
     - Floats: any mix of f32, f16 and bf16, widened exactly. The sums are f32.
     - Integers: i8 on both sides, read as unsigned under `lhs_unsigned` and
@@ -35,7 +35,12 @@ def Epifuse_MatmulOp : Epifuse_Op<"matmul", [
     - A float `lhs` and quantized weights, i8 or i4. A weight is `f32(rhs)`,
       times its float of `scales`, if there are any, rounded to f32. Where the
       map of a scale names k, its extent G divides K, and each scale covers
-      K / G consecutive values of k.
+      K / G consecutive values of k, or else as many as the attribute
+      `epifuse.group_depth` says. Zero points for each matrix may follow the
+      scales, and are subtracted first. They and `rhs` may be `rhs_unsigned`.
+    - The same weights and an i8 `lhs` from `epifuse.quantize`, whose summaries
+      come last in `scales`. Each group is summed in integers, and the sums of
+      the groups in f32.
 
     All of `rhs` have one element type. Starts have that of the sums, or a
     narrower one, which is widened as a float or as a signed integer.
@@ -82,7 +87,7 @@ def Epifuse_MatmulOp : Epifuse_Op<"matmul", [
     unsigned getRowLoop() { return getNumLoops() - 3; }
     unsigned getColumnLoop() { return getNumLoops() - 2; }
     unsigned getDepthLoop() { return getNumLoops() - 1; }
-    /// i32 for a product of integers, and otherwise f32.
+    /// i32 for a product of integers without scales, and otherwise f32.
     ::mlir::Type getSumType();
     /// Scales have an extent of their own along k.
     bool isScale(::mlir::OpOperand &operand);

@@ -125,12 +125,13 @@ def Epifuse_ConvertPanelsOp : Epifuse_Op<"convert_panels",
     `source` is depth x columns of a plain matrix. With `storage` it is in
     stored panels, of which that gives the width, the spacing and the first
     column. The type of `panels` says whether they get the stored or the working
-    form of the op's `epifuse.multiplication`. `scales` is groups x columns, and
-    `scale_groups` holds the first k of `source` and the depth of a group.
+    form of the op's `epifuse.multiplication`. `scales` is groups x columns, as
+    are any zero points after it, and `scale_groups` holds the first k of
+    `source` and the depth of a group.
   }];
   let arguments = (ins Arg<AnyStridedMemRef, "", [MemRead]>:$source,
                        Variadic<Index>:$storage,
-                       Arg<Optional<AnyStridedMemRef>, "", [MemRead]>:$scales,
+                       Arg<Variadic<AnyStridedMemRef>, "", [MemRead]>:$scales,
                        Variadic<Index>:$scale_groups,
                        Arg<AnyStridedMemRef, "", [MemWrite]>:$panels,
                        I64Attr:$vectors, I64Attr:$group);
@@ -207,7 +208,9 @@ def Epifuse_TileOp : Epifuse_Op<"tile",
     `padded_inputs` can be read up to the full width of the tile.
 
     Under an `epifuse.multiplication`, the depth counts its updates. A variant
-    that decodes takes `scales` as `epifuse.convert_panels` does.
+    that decodes takes `scales` as `epifuse.convert_panels` does. With quantized
+    rows, the depth counts values, and `scales` are those of `epifuse.matmul`,
+    with the scales and zero points in panels like `rhs`.
   }];
   let arguments = (ins AnyStridedMemRef:$lhs, Variadic<AnyStridedMemRef>:$rhs,
                        Variadic<AnyStridedMemRef>:$sums,

@@ -14,8 +14,8 @@
 
 namespace epifuse {
 
-/// An I4 array holds one value to a byte, as an I8 array does.
-enum class ElementType : uint8_t { F32, F16, BF16, I32, I8, U8, I4, I64 };
+/// An I4 or U4 array holds one value to a byte, as an I8 or U8 array does.
+enum class ElementType : uint8_t { F32, F16, BF16, I32, I8, U8, I4, I64, U4 };
 
 llvm::ArrayRef<ElementType> allElementTypes();
 /// The spelling in operand types, such as "f32".
@@ -23,6 +23,18 @@ llvm::StringRef nameOf(ElementType type);
 std::optional<ElementType> elementTypeNamed(llvm::StringRef name);
 size_t bytesOf(ElementType type);
 bool isFloat(ElementType type);
+inline bool isNibble(ElementType type) {
+  return type == ElementType::I4 || type == ElementType::U4;
+}
+inline bool isUnsignedInteger(ElementType type) {
+  return type == ElementType::U8 || type == ElementType::U4;
+}
+/// The type whose elements hold those of `type` in an array.
+inline ElementType holderOf(ElementType type) {
+  if (!isNibble(type))
+    return type;
+  return type == ElementType::U4 ? ElementType::U8 : ElementType::I8;
+}
 /// The least and the greatest value of an integer type.
 std::pair<int64_t, int64_t> rangeOf(ElementType type);
 

@@ -32,8 +32,9 @@ static constexpr int64_t kMagic = 0x57465045;
 static constexpr int64_t kVersion = 1;
 /// An element type is stored as its position here, plus 1.
 static constexpr ElementType kElementTypes[] = {
-    ElementType::F32, ElementType::F16, ElementType::BF16, ElementType::I32,
-    ElementType::I8,  ElementType::U8,  ElementType::I4,   ElementType::I64};
+    ElementType::F32, ElementType::F16, ElementType::BF16,
+    ElementType::I32, ElementType::I8,  ElementType::U8,
+    ElementType::I4,  ElementType::I64, ElementType::U4};
 static constexpr int64_t kMostWidth = 1024;
 /// The data starts on a cache line of the buffer that it was packed into.
 static constexpr int64_t kMostDataOffset = kHeaderBytes + kCacheLine;

@@ -125,7 +125,10 @@ Panels BlockWeights::converted(size_t number, Index offset, Span columns,
                      {depth.size, columns.size});
     }
     bool hasScales = !matrices.scales.empty();
-    Value scales = hasScales ? scalesOf(number, columns) : Value();
+    Values scales;
+    for (size_t i = number; i < matrices.scales.size();
+         i += matrices.rhs.size())
+      scales.push_back(scalesOf(i, columns));
     Values groups = hasScales ? scaleGroupsOf(number, depth) : Values();
     const Variant &tile = schedule.mainVariant();
     multiplication.recordOn(ConvertPanelsOp::create(

@@ -183,7 +183,9 @@ private:
     for (size_t column = 0; column < across; ++column) {
       Value view = loop.scales[column / each];
       Index offset = vectors.lanes() * static_cast<int64_t>(column % each);
-      scales[column] = multiplier.loadScale(view, group, offset, {});
+      scales[column] = multiplier.loadScaling(
+          view, loop.zeros.empty() ? Value() : loop.zeros[column / each], group,
+          offset, {});
       if (prefetches)
         prefetch(view, {group + kGroupsAhead, offset});
     }
@@ -350,7 +352,7 @@ private:
   bool spreadsScalars;
   bool prefetches;
   /// Those of the current group, for each vector in a row; or nulls.
-  Values scales;
+  SmallVector<Scaling> scales;
   LoopState state;
 };
 } // namespace

@@ -22,9 +22,11 @@ struct DepthLoop {
   Values ahead;
   Index depth = 0;
   /// Whether the panels hold the stored form. Quantized weights may then have
-  /// a groups x columns view of scales for each matrix, and ScaleGroups.
+  /// a groups x columns view of scales and of zero points for each matrix, and
+  /// ScaleGroups.
   bool decodes = false;
   Values scales;
+  Values zeros;
   Values scaleGroups;
 };
 

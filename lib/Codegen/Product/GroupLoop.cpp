@@ -38,7 +38,8 @@ public:
         rows(loop.rows.size()), across(loop.panels.size() * loop.masks.size()),
         storedDepth(multiplier.storedDepth()),
         updateDepth(multiplier.updateDepth()),
-        inShorts(kernel.updatesInShorts(multiplier.rhs, vectors.machine())) {}
+        inShorts(kernel.updatesInShorts(multiplier.rhs, vectors.machine())),
+        isPipelined(schedule.pipelineLmul) {}
 
   Values emit(Values sums) {
     // Groups that are whole chunks need no code for what is left over.
@@ -90,22 +91,16 @@ private:
     return Values(rows * across, vectors.zero(b.getI32Type()));
   }
 
+  Value loadScales(Index group, size_t column) {
+    return extendTo(b, loadVector(loop.scales, group, column), b.getF32Type());
+  }
+
   Values addWholeGroup(Index group, int64_t depth, int64_t chunk,
                        ValueRange sums) {
     Index begin = group * depth;
     if (sumsGroupsInShorts(multiplier, vectors.machine(), depth,
-                           !loop.zeros.empty())) {
-      // The sums may wrap on their way, since they end in range.
-      Values shorts;
-      for (size_t row = 0; row < rows; ++row) {
-        Value start =
-            apply<arith::MulIOp>(b, loadSummary(row, group, 1, b.getI32Type()),
-                                 -multiplier.weightBias());
-        shorts.append(across, vectors.splat(castTo<arith::TruncIOp>(
-                                  b, start, b.getI16Type())));
-      }
-      return scaleAndAdd(group, addRun(begin, depth, shorts, true), sums);
-    }
+                           !loop.zeros.empty()))
+      return addInShorts(group, depth, sums);
     Values integers = depth == chunk
                           ? addRun(begin, chunk, Values(rows * across))
                           : emitFor(b, begin, begin + depth, chunk, zeroSums(),
@@ -113,6 +108,30 @@ private:
                                       return addRun(k, chunk, so);
                                     });
     return scaleAndAdd(group, integers, sums);
+  }
+
+  /// The sums start at the correction for the weights' bias. They may wrap on
+  /// their way, since they end in range.
+  Values addInShorts(Index group, int64_t depth, ValueRange sums) {
+    // A scalar instruction waits for any vector one before it, so these come
+    // first.
+    Values panels = rowsFrom(loop.panels, group * (depth / storedDepth));
+    Values lefts = rowsFrom(loop.rows, group * depth);
+    Values starts;
+    for (size_t row = 0; row < rows; ++row)
+      starts.push_back(loadSummary(row, group, 1, b.getI32Type()));
+    for (Value &start : starts)
+      start = castTo<arith::TruncIOp>(
+          b, apply<arith::MulIOp>(b, start, -multiplier.weightBias()),
+          b.getI16Type());
+    Values scales;
+    for (size_t column = 0; column < across; ++column)
+      scales.push_back(loadScales(group, column));
+    Values shorts;
+    for (Value start : starts)
+      shorts.append(across, vectors.splat(start));
+    return scaleAndAdd(group, addRun(panels, lefts, depth, shorts, true), sums,
+                       scales);
   }
 
   /// In chunks, then in stored elements, and the rest value by value.
@@ -174,13 +193,17 @@ private:
   }
 
   /// Adds the products of `depth` values from `k` on, which are whole stored
-  /// elements, to `sums`. Those may be null, for zeros. If they `areShorts`,
-  /// they are never widened.
-  Values addRun(Index k, int64_t depth, Values sums, bool areShorts = false) {
+  /// elements, to `sums`. Those may be null, for zeros.
+  Values addRun(Index k, int64_t depth, ValueRange sums) {
+    Values panels = rowsFrom(loop.panels, k / storedDepth);
+    return addRun(panels, rowsFrom(loop.rows, k), depth, sums, false);
+  }
+
+  /// Sums that `areShorts` are never widened.
+  Values addRun(const Values &panels, ArrayRef<Value> lefts, int64_t depth,
+                Values sums, bool areShorts) {
     int64_t updates = depth / updateDepth;
     int64_t parts = storedDepth / updateDepth;
-    Values panels = rowsFrom(loop.panels, k / storedDepth);
-    Values lefts = rowsFrom(loop.rows, k);
     if (schedule.prefetch && depth > storedDepth)
       prefetch(panels, depth / storedDepth);
 
@@ -188,10 +211,17 @@ private:
     SmallVector<Values> stored(updates / parts, Values(across));
     SmallVector<Values> working(updates, Values(across));
     SmallVector<Values> left(updates, Values(rows));
+    SmallVector<Values> pointers = {panels};
+    auto pointersOf = [&](int64_t element) -> ArrayRef<Value> {
+      while (std::ssize(pointers) <= element)
+        pointers.push_back(rowsFrom(pointers.back(), 1));
+      return pointers[element];
+    };
     auto storedOf = [&](int64_t element, size_t column) {
       Value &vector = stored[element][column];
       if (!vector)
-        vector = loadVector(panels, element, column);
+        vector = isPipelined ? loadVector(pointersOf(element), 0, column)
+                             : loadVector(panels, element, column);
       return vector;
     };
     auto workingOf = [&](int64_t update, size_t column) {
@@ -211,15 +241,16 @@ private:
 
     bool widens = inShorts && !areShorts;
     Values running = widens ? Values(sums.size()) : sums;
+    for (size_t row = 0; isPipelined && row < rows; ++row)
+      leftOf(0, row);
     for (int64_t update = 0; update < updates; ++update) {
       // A core that runs in order gets its operands an update ahead.
-      int64_t ahead =
-          std::min(update + (schedule.pipelineLmul ? 1 : 0), updates - 1);
+      int64_t ahead = std::min(update + (isPipelined ? 1 : 0), updates - 1);
       for (size_t column = 0; column < across; ++column) {
         workingOf(update, column);
+        workingOf(ahead, column);
         if (ahead > update && ahead + 1 < updates && parts > 1)
           storedOf((ahead + 1) / parts, column);
-        workingOf(ahead, column);
       }
       bool endsSpan =
           widens && ((update + 1) % inShorts == 0 || update + 1 == updates);
@@ -238,6 +269,8 @@ private:
         }
         leftOf(ahead, row);
       }
+      if (isPipelined && update % parts == 0)
+        (void)pointersOf(std::min(update / parts + 2, updates / parts - 1));
       if (endsSpan && inShorts > 1)
         llvm::for_each(llvm::seq(sums.size()), widen);
       vectors.keepOrder();
@@ -245,12 +278,15 @@ private:
     return widens ? sums : running;
   }
 
-  Values scaleAndAdd(Index group, ArrayRef<Value> integers, Values sums) {
+  /// `loaded` has the scales, unless it is empty.
+  Values scaleAndAdd(Index group, ArrayRef<Value> integers, Values sums,
+                     ArrayRef<Value> loaded = {}) {
     Type i32 = b.getI32Type();
     Type f32 = b.getF32Type();
     int64_t bias = multiplier.weightBias();
     for (size_t column = 0; column < across; ++column) {
-      Value scales = extendTo(b, loadVector(loop.scales, group, column), f32);
+      Value scales =
+          loaded.empty() ? loadScales(group, column) : loaded[column];
       Value zeros;
       if (!loop.zeros.empty())
         zeros = apply<arith::AddIOp>(
@@ -261,9 +297,12 @@ private:
         Value total = integers[slot];
         if ((zeros || bias) && getElementTypeOrSelf(total) == i32) {
           Value left = loadSummary(row, group, 1, i32);
+          // Moving a scalar into a vector costs more than loading it there.
+          if (zeros || !vectors.machine().scalarMultiplier)
+            left = vectors.splat(left);
           total = arith::SubIOp::create(
               b, total,
-              zeros ? arith::MulIOp::create(b, zeros, vectors.splat(left))
+              zeros ? arith::MulIOp::create(b, zeros, left)
                     : vectors.splat(apply<arith::MulIOp>(b, left, bias)));
         }
         Value scale = loadSummary(row, group, 0, f32);
@@ -288,6 +327,7 @@ private:
   int64_t storedDepth;
   int64_t updateDepth;
   int64_t inShorts;
+  bool isPipelined;
 };
 } // namespace
 

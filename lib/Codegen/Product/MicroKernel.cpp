@@ -2,7 +2,6 @@
 
 #include "Multiplier.h"
 #include "epifuse/Codegen/Emit/Lanewise.h"
-#include "epifuse/Weights/PackedLayout.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -59,7 +58,7 @@ static Values unpackFactors(const Multiplier &context, Value left,
 /// makes its lowest bit worth 1. That takes one `and` and one exact
 /// subtraction, since the shift and the `or` serve four nibbles each.
 static Value decodeNibbles(Emitter &b, const Vectors &vectors, Value words,
-                           Index part) {
+                           Index part, int32_t bias) {
   std::optional<int64_t> known = part.constant();
   if (!known)
     words = arith::ShRUIOp::create(b, words,
@@ -77,7 +76,7 @@ static Value decodeNibbles(Emitter &b, const Vectors &vectors, Value words,
       b, marked, (kExponentBias + exponent) << kMantissaBits | 15 << position);
   return apply<arith::SubFOp>(b,
                               castTo<arith::BitcastOp>(b, bits, b.getF32Type()),
-                              (1 << exponent) + kNibbleBias);
+                              (1 << exponent) + bias);
 }
 
 /// What an intrinsic with a vector length takes last: the current rounding
@@ -121,7 +120,14 @@ struct FloatFma final : MicroKernel {
                Index part) const override {
     Emitter &b = context.b;
     if (context.rhs.isInteger(4))
-      return decodeNibbles(b, context.vectors, stored, part);
+      return decodeNibbles(b, context.vectors, stored, part,
+                           context.weightBias());
+    if (context.rhsUnsigned)
+      return castTo<arith::SIToFPOp>(
+          b,
+          extendTo(b, apply<arith::XOrIOp>(b, stored, 0x80), b.getI32Type(),
+                   /*isUnsigned=*/true),
+          b.getF32Type());
     if (context.rhs.isInteger())
       return castTo<arith::SIToFPOp>(b, stored, b.getF32Type());
     return extendTo(b, stored, b.getF32Type());

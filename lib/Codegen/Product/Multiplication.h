@@ -54,7 +54,9 @@ struct Multiplication {
   bool splitsNibbles() const { return isInteger() && storedDepth() == 8; }
   bool decodes() const { return storedType() != workingType(); }
   /// Whether a plain matrix has the stored form already.
-  bool readsInPlace() const { return !isInteger() && storedDepth() == 1; }
+  bool readsInPlace() const {
+    return !isInteger() && storedDepth() == 1 && !rhsUnsigned;
+  }
   /// Blocks of K start at multiples of this.
   int64_t depthUnit() const { return storedDepth(); }
 
@@ -64,7 +66,7 @@ struct Multiplication {
   int32_t rhsShift() const {
     return rhsUnsigned && !rhs.isInteger(4) ? -128 : 0;
   }
-  /// By how much the weights that quantized rows meet exceed their values.
+  /// By how much quantized weights exceed their values, once they are unpacked.
   int32_t weightBias() const;
 };
 

@@ -47,11 +47,14 @@ Value Multiplier::encode(ArrayRef<Value> rows, Index count) const {
   return stored;
 }
 
-Value Multiplier::decode(Value stored, Index part, Value scale) const {
+Value Multiplier::decode(Value stored, Index part, Scaling scaling) const {
   if (!decodes())
     return stored;
   Value weight = microKernel().decode(*this, stored, part);
-  return scale ? arith::MulFOp::create(b, weight, scale) : weight;
+  if (scaling.zero)
+    weight = arith::SubFOp::create(b, weight, scaling.zero);
+  return scaling.scale ? arith::MulFOp::create(b, weight, scaling.scale)
+                       : weight;
 }
 
 Value Multiplier::unpack(Value stored, Index part) const {
@@ -74,10 +77,16 @@ Value Multiplier::widenZeros(Value loaded) const {
   return extendTo(b, loaded, b.getI32Type(), rhsUnsigned);
 }
 
-Value Multiplier::loadScale(Value scales, Index group, Index column,
-                            Value mask) const {
-  return vectors.splat(
-      extendTo(b, vectors.load(scales, {group, column}, mask), sumType()));
+Scaling Multiplier::loadScaling(Value scales, Value zeros, Index group,
+                                Index column, Value mask) const {
+  auto load = [&](Value view) {
+    return vectors.load(view, {group, column}, mask);
+  };
+  Scaling scaling{vectors.splat(extendTo(b, load(scales), sumType())), {}};
+  if (zeros)
+    scaling.zero = vectors.splat(
+        castTo<arith::SIToFPOp>(b, widenZeros(load(zeros)), sumType()));
+  return scaling;
 }
 
 Value Multiplier::leftOperand(Value loaded) const {

@@ -9,6 +9,13 @@
 
 namespace epifuse {
 
+/// What turns a vector of one group's quantized weights into floats. Either may
+/// be null.
+struct Scaling {
+  mlir::Value scale;
+  mlir::Value zero;
+};
+
 class Multiplier : public Multiplication {
 public:
   Multiplier(Emitter &b, const Target &target, const Vectors &vectors,
@@ -19,16 +26,16 @@ public:
   /// The stored form of the first `count` of `storedDepth` rows of a plain
   /// matrix, and of zeros for the others.
   mlir::Value encode(llvm::ArrayRef<mlir::Value> rows, Index count) const;
-  /// The working form of update `part` in a stored vector. `scale` may be null.
-  mlir::Value decode(mlir::Value stored, Index part, mlir::Value scale) const;
+  /// The working form of update `part` in a stored vector.
+  mlir::Value decode(mlir::Value stored, Index part, Scaling scaling) const;
   /// The same for quantized rows: bytes that are each a weight plus
   /// `weightBias`.
   mlir::Value unpack(mlir::Value stored, Index part) const;
   /// Zero points of groups, as i32.
   mlir::Value widenZeros(mlir::Value loaded) const;
-  /// The scales of group `group` from `column` on, as an f32 vector.
-  mlir::Value loadScale(mlir::Value scales, Index group, Index column,
-                        mlir::Value mask) const;
+  /// That of `group` from `column` on. `zeros` may be null.
+  Scaling loadScaling(mlir::Value scales, mlir::Value zeros, Index group,
+                      Index column, mlir::Value mask) const;
 
   /// An element of the left matrix as `accumulate` takes it, once it is loaded.
   mlir::Value leftOperand(mlir::Value loaded) const;

@@ -33,8 +33,9 @@ void emitPanelPacking(Emitter &b, Operation *product, Value matrix,
   if (!isWeights || multiplication.readsInPlace())
     PackOp::create(b, matrix, panels, vectors, lmul);
   else
-    multiplication.recordOn(ConvertPanelsOp::create(
-        b, matrix, ValueRange(), Value(), ValueRange(), panels, vectors, lmul));
+    multiplication.recordOn(ConvertPanelsOp::create(b, matrix, ValueRange(),
+                                                    ValueRange(), ValueRange(),
+                                                    panels, vectors, lmul));
 }
 
 PackedLayout panelLayoutOf(OpOperand &weights) {

@@ -73,7 +73,8 @@ public:
       : machine(target.instructions), tuning(target.tuning),
         masksEveryLoad(edges == Edges::Dynamic),
         multiplication(Multiplication::of(op)),
-        hasScales(!op.getScales().empty()), matrices(std::ssize(op.getRhs())),
+        scalings(std::ssize(op.getScales()) / std::ssize(op.getRhs())),
+        matrices(std::ssize(op.getRhs())),
         temporaries(countTemporaries(op, machine)) {}
 
   /// A tile whose rows have `registers` registers for each matrix.
@@ -172,8 +173,7 @@ private:
   /// The scales, the words of nibbles, and a weight on its way. Where scalars
   /// take vector registers, those that are counted for them leave room for it.
   int64_t decodingVectors(int64_t vectors) const {
-    int64_t held =
-        int64_t{hasScales} + int64_t{multiplication.rhs.isInteger(4)};
+    int64_t held = scalings + int64_t{multiplication.rhs.isInteger(4)};
     return held * vectors + (machine.scalarMultiplier ? 2 : 0);
   }
 
@@ -188,7 +188,8 @@ private:
   const Tuning &tuning;
   bool masksEveryLoad;
   Multiplication multiplication;
-  bool hasScales;
+  /// The scales and the zero points that each matrix has: 0, 1 or 2.
+  int64_t scalings;
   int64_t matrices;
   int64_t temporaries;
 };

@@ -127,6 +127,7 @@ struct ProductStep : StepOpInterface::ExternalModel<ProductStep, MatmulOp> {
       report.summary += ", on the windows of an image";
     if (sumsGroups(cast<MatmulOp>(op)))
       report.summary += ", summed in integers";
+    report.groupDepth = statedGroupDepth(op);
     report.extension = target.find(Multiplication::of(op).instruction);
     llvm::raw_string_ostream(report.schedule) << op->getAttr(kScheduleAttr);
     report.blockRows = schedule.blockRows;

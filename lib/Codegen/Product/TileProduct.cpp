@@ -124,13 +124,14 @@ private:
     BlockWeights weights(*this);
     block.lhs = slice(b, matrices.lhs, {rows.start, depth.start},
                       {rows.size, depth.size});
+    if (decodesInTiles && !matrices.scales.empty()) {
+      for (size_t number : llvm::seq(matrices.scales.size()))
+        block.scales.push_back(weights.scalesOf(number, columns));
+      block.scaleGroups = weights.scaleGroupsOf(0, depth);
+    }
     Index offset = 0;
     for (auto [number, matrix] : llvm::enumerate(matrices.rhs)) {
       std::optional<Index> width = matrices.packedWidths[number];
-      if (decodesInTiles && !matrices.scales.empty()) {
-        block.scales.push_back(weights.scalesOf(number, columns));
-        block.scaleGroups = weights.scaleGroupsOf(number, depth);
-      }
       if (width && !decodesBlocks) {
         // The tiles that decode only run at the main width, which may be a
         // constant.
@@ -219,10 +220,10 @@ static Condition canDecodeInTiles(Emitter &b, const TiledProduct &product,
       matrices.scales.empty()
           ? shape.depth
           : groupDepthOf(b, product.op, matrices.scales[0], shape.depth);
-  for (Value scales : matrices.scales)
+  for (Value scales : ArrayRef(matrices.scales).take_front(matrices.rhs.size()))
     can = can && equal(sizeOf(b, scales, 0), sizeOf(b, matrices.scales[0], 0));
   int64_t parts = multiplication.storedDepth() / multiplication.updateDepth();
-  return can && equal(groupDepth % parts, 0);
+  return can && equal(groupDepth % parts, 0) && equal(shape.depth % parts, 0);
 }
 
 void emitCacheBlocks(Emitter &b, TiledProduct &product,

@@ -32,7 +32,7 @@ public:
                             : multiplier.storedDepth()) {}
 
   void emit() {
-    if (!op.getScales()) {
+    if (op.getScales().empty()) {
       convertDepth(0, depth, 0);
       return;
     }
@@ -77,10 +77,12 @@ private:
   /// One vector for each of `masks`, from `column` on.
   void convert(Index begin, Index end, Index group, Index column,
                ArrayRef<Value> masks, bool mayEndInUpdate) {
-    Values scales(masks.size());
-    for (size_t i = 0; op.getScales() && i < masks.size(); ++i)
-      scales[i] = multiplier.loadScale(op.getScales(), group,
-                                       column + offsetOf(i), masks[i]);
+    SmallVector<Scaling> scales(masks.size());
+    ValueRange arrays = op.getScales();
+    for (size_t i = 0; !arrays.empty() && i < masks.size(); ++i)
+      scales[i] = multiplier.loadScaling(
+          arrays[0], arrays.size() > 1 ? arrays[1] : Value(), group,
+          column + offsetOf(i), masks[i]);
     Value from = sourceAt(column);
     Index updates = sizeOf(b, op.getPanels(), 1);
     Index inPanel = column & (width - 1);

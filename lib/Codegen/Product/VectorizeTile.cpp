@@ -118,7 +118,8 @@ private:
     Values left = rowsOf(op.getLhs(), count, sure);
     Values masks(ArrayRef(depthMasks).take_front(variant.vectors));
     Index depth = sizeOf(b, op.getLhs(), 1);
-    if (GroupArrays groups(op); groups.summaries)
+    GroupArrays groups(op);
+    if (groups.summaries)
       return emitGroupLoop(multiplier, schedule,
                            {.rows = left,
                             .summaries = rowsOf(groups.summaries, count, sure),
@@ -137,7 +138,8 @@ private:
                           .ahead = op.getAhead(),
                           .depth = depth,
                           .decodes = variant.decodes,
-                          .scales = op.getScales(),
+                          .scales = groups.scales,
+                          .zeros = groups.zeros,
                           .scaleGroups = op.getScaleGroups()},
                          sums);
   }

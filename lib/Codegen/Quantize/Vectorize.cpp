@@ -10,8 +10,10 @@
 #include "epifuse/Codegen/Emit/Views.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -47,16 +49,26 @@ public:
                        : max(depth / max(sizeOf(b, summaries, 0) / 2, 1), 1)) {}
 
   void emit() {
-    int64_t together = 1;
-    if (target.tuning.pipelineLmul && target.instructions.scalable)
-      together = std::min<int64_t>(4, 16 / vectors.lmul());
     Index whole = depth / groupDepth;
-    Index split = together > 1 ? roundDown(whole, together) : whole;
-    emitFor(b, 0, split, together,
-            [&](Index group) { quantize(group, together, groupDepth); });
-    if (together == 1 && !statedDepth)
-      return;
-    emitFor(b, split, ceilDiv(depth, groupDepth), 1, [&](Index group) {
+    Index done = 0;
+    if (!vectors.machine().scalable) {
+      done = whole;
+      emitFor(b, 0, whole, 1,
+              [&](Index group) { quantize(group, 1, groupDepth); });
+      if (!statedDepth)
+        return;
+    } else if (statedDepth) {
+      // Where the vectors are long enough, every length is a constant.
+      int64_t piece = std::min(statedDepth, kPiece);
+      int64_t together = target.tuning.pipelineLmul
+                             ? std::min<int64_t>(4, 16 / vectors.lmul())
+                             : 1;
+      done = select(vectors.lanes() >= piece, roundDown(whole, together), 0);
+      llvm::SaveAndRestore constant(pieceLanes, Index(piece));
+      emitFor(b, 0, done, together,
+              [&](Index group) { quantize(group, together, groupDepth); });
+    }
+    emitFor(b, done, ceilDiv(depth, groupDepth), 1, [&](Index group) {
       quantize(group, 1, min(groupDepth, depth - group * groupDepth));
     });
   }
@@ -77,14 +89,15 @@ private:
     auto run = [&](Index start, Index count, ValueRange carried) {
       return body({start, count, vectors.mask(count)}, carried);
     };
-    Index lanes = min(vectors.lanes(), kPiece);
+    Index lanes = pieceLanes;
     if (vectors.machine().scalable) {
-      if (vectors.lmul() * target.minVectorBits / 32 >= kPiece)
-        lanes = kPiece;
-      return emitFor(b, 0, length, lanes, initial,
-                     [&](Index start, ValueRange carried) {
-                       return run(start, min(length - start, lanes), carried);
-                     });
+      bool divides =
+          length.constant() && lanes.constant() && (length % lanes).is(0);
+      return emitFor(
+          b, 0, length, lanes, initial, [&](Index start, ValueRange carried) {
+            return run(start, divides ? lanes : min(length - start, lanes),
+                       carried);
+          });
     }
     Index whole = roundDown(length, lanes);
     Values carried =
@@ -96,13 +109,17 @@ private:
         [&] { return carried; });
   }
 
-  Value load(Index first, const Piece &piece) {
-    Index at = first + piece.start;
-    return extendTo(b,
-                    hasLengths()
-                        ? vectors.splat(vectors.load(source, at, piece.mask))
-                        : vectors.loadOrZero(source, at, piece.mask),
-                    b.getF32Type());
+  Values loadEach(ArrayRef<Index> firsts, const Piece &piece) {
+    Values loaded = llvm::map_to_vector(firsts, [&](Index first) {
+      return advance(b, source, (first + piece.start) * strideOf(b, source, 0));
+    });
+    for (Value &value : loaded)
+      value = hasLengths()
+                  ? vectors.splat(vectors.load(value, Index(0), piece.mask))
+                  : vectors.loadOrZero(value, Index(0), piece.mask);
+    for (Value &value : loaded)
+      value = extendTo(b, value, b.getF32Type());
+    return loaded;
   }
 
   /// Without lengths, the lanes beyond the piece hold zeros.
@@ -122,8 +139,7 @@ private:
   Values findMaxima(ArrayRef<Index> firsts, Index length) {
     Values zeros(firsts.size(), arith::ConstantIntOp::create(b, 0, 32));
     return forEachPiece(length, zeros, [&](const Piece &piece, ValueRange so) {
-      Values next = llvm::map_to_vector(
-          firsts, [&](Index first) { return load(first, piece); });
+      Values next = loadEach(firsts, piece);
       for (Value &value : next)
         value = apply<arith::AndIOp>(
             b, castTo<arith::BitcastOp>(b, value, b.getI32Type()), INT32_MAX);
@@ -136,9 +152,10 @@ private:
     });
   }
 
-  /// Whether 127 / m is finite and above 0, so that no value needs a limit.
+  /// Whether 127 / m is finite and above 0, so that no value needs a limit, and
+  /// nothing on the way to m / 127 is subnormal.
   Condition isOrdinary(Value maximum) {
-    constexpr int64_t kLeast = 0x04000000;
+    constexpr int64_t kLeast = 0x10000000;
     constexpr int64_t kInfinity = 0x7f800000;
     return {
         b, arith::CmpIOp::create(b, arith::CmpIPredicate::ult,
@@ -164,12 +181,11 @@ private:
                bool needsLimits) {
     Values zeros(firsts.size(), arith::ConstantIntOp::create(b, 0, 32));
     return forEachPiece(length, zeros, [&](const Piece &piece, ValueRange so) {
-      Values next;
-      for (auto [first, factor] : llvm::zip_equal(firsts, factors)) {
-        Value x = load(first, piece);
-        next.push_back(arith::MulFOp::create(b, x, vectors.splat(factor)));
+      Values next = loadEach(firsts, piece);
+      for (auto [value, factor] : llvm::zip_equal(next, factors)) {
+        value = arith::MulFOp::create(b, value, vectors.splat(factor));
         if (needsLimits)
-          next.back() = limit(next.back());
+          value = limit(value);
       }
       // Floats around 3 * 2^22 are integers, so this sum is rounded, and its
       // lowest bits are the result in two's complement.
@@ -178,9 +194,11 @@ private:
             b, apply<arith::AddFOp>(b, value, 3 << 22), b.getI32Type());
       for (Value &value : next)
         value = castTo<arith::TruncIOp>(b, value, b.getI16Type());
-      for (auto [first, value] : llvm::zip_equal(firsts, next))
-        vectors.store(castTo<arith::TruncIOp>(b, value, b.getI8Type()), values,
-                      first + piece.start, piece.mask);
+      Values bytes = llvm::map_to_vector(next, [&](Value value) {
+        return castTo<arith::TruncIOp>(b, value, b.getI8Type());
+      });
+      for (auto [first, value] : llvm::zip_equal(firsts, bytes))
+        vectors.store(value, values, first + piece.start, piece.mask);
       for (Value &value : next)
         value = reduce<LLVM::VPReduceAddOp>(vector::CombiningKind::ADD, value,
                                             piece);
@@ -189,6 +207,22 @@ private:
                                       extendTo(b, value, b.getI32Type()));
       return next;
     });
+  }
+
+  /// m / 127 without a division. The remainder of the estimate is exact, and
+  /// the corrected quotient is the rounded one for every mantissa.
+  Values divideByLargest(ArrayRef<Value> maxima) {
+    Value inverse = constantLike(b, maxima[0], 1.0F / kLargest);
+    Value negated = constantLike(b, maxima[0], -kLargest);
+    Values quotients;
+    Values rests;
+    for (Value maximum : maxima)
+      quotients.push_back(arith::MulFOp::create(b, maximum, inverse));
+    for (auto [quotient, maximum] : llvm::zip_equal(quotients, maxima))
+      rests.push_back(math::FmaOp::create(b, quotient, negated, maximum));
+    for (auto [quotient, rest] : llvm::zip_equal(quotients, rests))
+      quotient = math::FmaOp::create(b, rest, inverse, quotient);
+    return quotients;
   }
 
   void storeSummary(Index group, int64_t part, Value value) {
@@ -202,19 +236,30 @@ private:
     Indices firsts;
     for (int64_t i = 0; i < count; ++i)
       firsts.push_back(group * groupDepth + groupDepth * i);
+    Values maxima = findMaxima(firsts, length);
     Condition areOrdinary = true;
-    Values factors;
-    for (auto [i, bits] : llvm::enumerate(findMaxima(firsts, length))) {
-      areOrdinary = areOrdinary && isOrdinary(bits);
-      Value maximum = castTo<arith::BitcastOp>(b, bits, b.getF32Type());
-      factors.push_back(arith::DivFOp::create(
-          b, constantLike(b, maximum, kLargest), maximum));
-      storeSummary(group, 2 * static_cast<int64_t>(i),
-                   apply<arith::DivFOp>(b, maximum, kLargest));
+    for (Value &maximum : maxima) {
+      areOrdinary = areOrdinary && isOrdinary(maximum);
+      maximum = castTo<arith::BitcastOp>(b, maximum, b.getF32Type());
     }
+    Values factors = llvm::map_to_vector(maxima, [&](Value maximum) -> Value {
+      return arith::DivFOp::create(b, constantLike(b, maximum, kLargest),
+                                   maximum);
+    });
+    auto storeScales = [&](ArrayRef<Value> scales) {
+      for (auto [i, scale] : llvm::enumerate(scales))
+        storeSummary(group, 2 * static_cast<int64_t>(i), scale);
+    };
     Values sums = emitChoice(
-        b, areOrdinary, [&] { return round(firsts, length, factors, false); },
+        b, areOrdinary,
         [&] {
+          storeScales(divideByLargest(maxima));
+          return round(firsts, length, factors, false);
+        },
+        [&] {
+          storeScales(llvm::map_to_vector(maxima, [&](Value maximum) {
+            return apply<arith::DivFOp>(b, maximum, kLargest);
+          }));
           Values each;
           for (auto [first, factor] : llvm::zip_equal(firsts, factors))
             each.append(round(first, length, factor, true));
@@ -233,6 +278,7 @@ private:
   int64_t statedDepth;
   Index depth;
   Index groupDepth;
+  Index pieceLanes = min(vectors.lanes(), kPiece);
 };
 } // namespace
 

@@ -105,7 +105,7 @@ Value NodeBuilder::asFloat(unsigned node) {
 }
 
 Value NodeBuilder::convert(TypedArray array, ElementType type) {
-  if (array.type == type && type != ElementType::I4)
+  if (array.type == type && !isNibble(type))
     return array.value;
   return arrays.map(array.value, [&](ImplicitLocOpBuilder &b, ValueRange x) {
     return castElement(b, x[0], array.type, type);
@@ -167,8 +167,7 @@ TypedArray NodeBuilder::buildCast(const Node &node) {
       node.type == ElementType::I64 ? node.type : ElementType::I32;
   if (fits(nodes[source], word))
     value = llvm::cantFail(argumentFor(source, word));
-  return {convert(value, node.type),
-          node.type == ElementType::I4 ? ElementType::I8 : node.type};
+  return {convert(value, node.type), holderOf(node.type)};
 }
 
 Expected<TypedArray> NodeBuilder::build(const Node &node) {

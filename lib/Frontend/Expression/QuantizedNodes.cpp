@@ -18,10 +18,6 @@ static bool isNarrowInteger(ElementType type) {
   return !isFloat(type) && bytesOf(type) == 1;
 }
 
-static bool isUnsigned(ElementType type) {
-  return isNarrowInteger(type) && rangeOf(type).first == 0;
-}
-
 llvm::Error NodeBuilder::checkIsArray(unsigned node) const {
   if (nodes[node].kind == Node::Kind::Dequantize)
     return errorAt(program.source, nodes[node].token,
@@ -62,8 +58,9 @@ Expected<TypedArray> NodeBuilder::buildQuantizedProduct(const Node &node) {
       return errorAt(program.source, call.token,
                      "the zero points of dequant are integers, not " +
                          nameOf(zeros->type));
-    bool isReadAsItIs = isNarrowInteger(zeros->type) &&
-                        isUnsigned(zeros->type) == isUnsigned(weights.type);
+    bool isReadAsItIs =
+        isNarrowInteger(zeros->type) &&
+        isUnsignedInteger(zeros->type) == isUnsignedInteger(weights.type);
     zeroPoints =
         isReadAsItIs ? zeros->value : convert(*zeros, ElementType::I32);
   }
@@ -73,7 +70,7 @@ Expected<TypedArray> NodeBuilder::buildQuantizedProduct(const Node &node) {
       {.values = weights.value,
        .scales = scales.value,
        .zeroPoints = zeroPoints,
-       .isUnsigned = isUnsigned(weights.type),
+       .isUnsigned = isUnsignedInteger(weights.type),
        .group = call.integer.value_or(0)},
       quantizes ? layers::Activations::Quantized
                 : layers::Activations::Floats)};

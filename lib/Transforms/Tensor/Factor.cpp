@@ -410,23 +410,13 @@ std::optional<std::pair<Factor, Factor>> matchFactors(Operation *op) {
   return factors;
 }
 
-/// A view that has been folded may have left a scalar for an array of one.
-static void storeScalarInputs(linalg::GenericOp nest) {
-  ImplicitLocOpBuilder builder(nest.getLoc(), nest);
-  for (OpOperand *input : nest.getDpsInputOperands())
-    if (!isa<ShapedType>(input->get().getType()))
-      input->set(
-          createMapping(builder, input->get(),
-                        [](ImplicitLocOpBuilder &, Value x) { return x; }));
-}
-
 void gatherFactors(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(block)) {
     linalg::GenericOp nest = asSingleSum(&op);
     if (!nest)
       continue;
     if (matchGroupedFactors(nest)) {
-      storeScalarInputs(nest);
+      settleGroupedInputs(nest);
       continue;
     }
     Tracer tracer(nest, /*leavesNest=*/true);

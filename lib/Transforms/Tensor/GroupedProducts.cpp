@@ -2,10 +2,12 @@
 
 #include "Nest.h"
 #include "epifuse/Dialect/QuantizedOps.h"
+#include "epifuse/Support/Constants.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -94,6 +96,33 @@ void expandGroupedProducts(Block &block) {
   for (GroupedProductOp op :
        llvm::make_early_inc_range(block.getOps<GroupedProductOp>()))
     expand(op);
+}
+
+/// Of a constant i4 only the low bits count, where a caller's is a whole byte.
+static Value widenNibbles(ImplicitLocOpBuilder &b, Attribute constant,
+                          bool isUnsigned) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(constant);
+  DenseElementsAttr nibbles =
+      resource ? copyToDense(resource) : cast<DenseElementsAttr>(constant);
+  return arith::ConstantOp::create(
+      b, nibbles.mapValues(b.getI8Type(), [&](const APInt &nibble) {
+        return isUnsigned ? nibble.zext(CHAR_BIT) : nibble.sext(CHAR_BIT);
+      }));
+}
+
+void settleGroupedInputs(linalg::GenericOp nest) {
+  ImplicitLocOpBuilder b(nest.getLoc(), nest);
+  for (OpOperand *input : nest.getDpsInputOperands()) {
+    Attribute constant;
+    if (!isa<ShapedType>(input->get().getType()))
+      input->set(createMapping(
+          b, input->get(), [](ImplicitLocOpBuilder &, Value x) { return x; }));
+    else if (input->getOperandNumber() > 1 &&
+             getElementTypeOrSelf(input->get()).isInteger(4) &&
+             matchPattern(input->get(), m_Constant(&constant)))
+      input->set(
+          widenNibbles(b, constant, nest->hasAttr(kUnsignedWeightsAttr)));
+  }
 }
 
 std::optional<std::pair<Factor, Factor>> matchGroupedFactors(Operation *op) {

@@ -14,6 +14,10 @@ namespace epifuse {
 /// its rows if it asks for that. Equal ones of those steps are merged later.
 void expandGroupedProducts(mlir::Block &block);
 
+/// Makes the inputs of such a nest arrays that a product can read, once the
+/// views before it are folded.
+void settleGroupedInputs(mlir::linalg::GenericOp nest);
+
 /// The factors of such a nest, and nothing for any other op.
 std::optional<std::pair<Factor, Factor>>
 matchGroupedFactors(mlir::Operation *op);

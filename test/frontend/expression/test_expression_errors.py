@@ -139,7 +139,7 @@ def test_sizes_that_disagree_are_named(program, operands, parts):
         ("a=", "write name=VALUE"),
         ("=f32", "write name=VALUE"),
         ("a=MxNxf64", "f64 is not supported; the types are"),
-        ("a=w.npy:u4", "u4 is not supported; the types are"),
+        ("a=w.npy:u16", "u16 is not supported; the types are"),
         ("a=mxnxf32", "'m' is no size"),
         ("a=-3x4xf32", "'-3' is no size"),
         ("a=3xxf32", "'' is no size"),

@@ -153,7 +153,7 @@ def test_nothing_is_widened_in_memory(words, steps):
     [
         ("x@dequant(w,s) x=Mx8xf32 w=8x4xi8 s=3x4xf32", "must divide"),
         ("x@dequant(w,s) x=Mx8xf32 w=8x4xi8 s=2x5xf32", "may differ only in their rows"),
-        ("x@dequant(w,s) x=Mx8xf32 w=8x4xu8 s=4xf32", "i8 or i4"),
+        ("x@dequant(w,s) x=Mx8xf32 w=8x4xi32 s=4xf32", "i8 or i4"),
         ("x@dequant(w,s) x=Mx8xf32 w=8x4xi8 s=f32", "GxN or N scales"),
         ("dequant(w,s)@x x=4xNxf32 w=8x4xi8 s=4xf32", "right side of '@'"),
         ("dequant(w,s) w=8x4xi8 s=4xf32", "right side of '@'"),
@@ -161,7 +161,7 @@ def test_nothing_is_widened_in_memory(words, steps):
         ("a@w a=3x8xi8 w=8x4xi4", "i4 is only for weights"),
         ("w w=8xi4", "i4 is for matrices"),
         ("a+3000000000 a=4xi8", "no i32"),
-        ("a a=4xf64", "the types are f32, f16, bf16, i32, i8, u8 and i4"),
+        ("a a=4xf64", "the types are f32, f16, bf16, i32, i8, u8, i4 and u4"),
         ("a a=300:u8", "from 0 to 255"),
         ("a a=0.5:i32", "holds the integers"),
         ("a a=1e6:f16", "too large for f16"),
