@@ -2,7 +2,9 @@
 
 #include "epifuse/Codegen/Emit/Lanewise.h"
 #include "epifuse/Codegen/Emit/Views.h"
+#include "epifuse/Dialect/KernelOps.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include <numeric>
@@ -42,6 +44,11 @@ public:
         isPipelined(schedule.pipelineLmul) {}
 
   Values emit(Values sums) {
+    // Beside these floats and their integers, scaling them has no room.
+    if (vectors.machine().maxLmul > 1 &&
+        2 * std::ssize(sums) * vectors.lmul() >=
+            vectors.machine().vectorRegisters)
+      park(sums.back());
     // Groups that are whole chunks need no code for what is left over.
     int64_t known = loop.groupDepth.constant().value_or(0);
     int64_t chunk = std::gcd(known, kChunk);
@@ -53,13 +60,35 @@ public:
         return addWholeGroup(group, known, chunk, so);
       });
     }
-    return emitFor(b, whole, ceilDiv(loop.depth, loop.groupDepth), 1, sums,
+    sums = emitFor(b, whole, ceilDiv(loop.depth, loop.groupDepth), 1, sums,
                    [&](Index group, ValueRange so) {
                      return scaleAndAdd(group, sumAnyGroup(group), so);
                    });
+    if (parked)
+      sums.back() = unpark();
+    return sums;
   }
 
 private:
+  /// Keeps the last sum on the stack, which LLVM does at three times the cost.
+  void park(Value sum) {
+    if (!parked) {
+      auto function = b.getBlock()->getParent()->getParentOfType<OutlineOp>();
+      if (!function)
+        return;
+      auto entry = Emitter::atBlockBegin(b.getLoc(), function.getBody());
+      parked = LLVM::AllocaOp::create(
+          entry, pointerType(b.getContext()), sum.getType(),
+          arith::ConstantIntOp::create(entry, 1, 32), sizeof(float));
+    }
+    LLVM::StoreOp::create(b, sum, parked, sizeof(float), /*isVolatile=*/true);
+  }
+
+  Value unpark() {
+    return LLVM::LoadOp::create(b, vectors.typeOf(b.getF32Type()), parked,
+                                sizeof(float), /*isVolatile=*/true);
+  }
+
   Value maskOf(size_t column) const {
     return loop.masks[column % loop.masks.size()];
   }
@@ -284,6 +313,9 @@ private:
     Type i32 = b.getI32Type();
     Type f32 = b.getF32Type();
     int64_t bias = multiplier.weightBias();
+    Values rowScales(rows);
+    for (size_t row = 0; isPipelined && row < rows; ++row)
+      rowScales[row] = loadSummary(row, group, 0, f32);
     for (size_t column = 0; column < across; ++column) {
       Value scales =
           loaded.empty() ? loadScales(group, column) : loaded[column];
@@ -305,11 +337,19 @@ private:
               zeros ? arith::MulIOp::create(b, zeros, left)
                     : vectors.splat(apply<arith::MulIOp>(b, left, bias)));
         }
-        Value scale = loadSummary(row, group, 0, f32);
-        total = castTo<arith::SIToFPOp>(b, total, f32);
-        Value factor = arith::MulFOp::create(b, scales, vectors.splat(scale));
-        sums[slot] =
-            vectors.multiplyAdd(factor, total, sums[slot], maskOf(column));
+        if (!rowScales[row])
+          rowScales[row] = loadSummary(row, group, 0, f32);
+        Value factor =
+            arith::MulFOp::create(b, scales, vectors.splat(rowScales[row]));
+        bool isParked = parked && slot + 1 == sums.size();
+        Value sum = isParked ? unpark() : sums[slot];
+        sum =
+            vectors.multiplyAdd(factor, castTo<arith::SIToFPOp>(b, total, f32),
+                                sum, maskOf(column));
+        if (isParked)
+          park(sum);
+        else
+          sums[slot] = sum;
       }
     }
     return sums;
@@ -328,6 +368,8 @@ private:
   int64_t updateDepth;
   int64_t inShorts;
   bool isPipelined;
+  /// The place of the last sum, or null if it is in registers.
+  Value parked;
 };
 } // namespace
 

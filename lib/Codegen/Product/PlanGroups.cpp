@@ -47,9 +47,11 @@ void planGroupTiles(Schedule &schedule, MatmulOp op, const Target &target) {
   bool knowsRows = ShapedType::isStatic(rows) && op.getNumBatchLoops() == 0;
   if (knowsRows && rows <= main.rows.front())
     main.rows = {std::max<int64_t>(rows, 1)};
-  else if (schedule.edges != Edges::Auto ||
-           (knowsRows && rows % main.rows.front() == 0))
+  else if (schedule.edges != Edges::Auto)
     main.rows.truncate(1);
+  else if (knowsRows && rows % main.rows.front() == 0)
+    // With a loop for fewer rows, the first knows that it has all of its own.
+    main.rows.truncate(2);
   schedule.variants = {main};
 
   // One row has the registers for vectors of twice the length.

@@ -12,6 +12,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -109,43 +110,87 @@ private:
         [&] { return carried; });
   }
 
-  Values loadEach(ArrayRef<Index> firsts, const Piece &piece) {
-    Values loaded = llvm::map_to_vector(firsts, [&](Index first) {
+  /// Applies `stage` to the piece of each group, while that of the next loads.
+  Values mapEach(ArrayRef<Index> firsts, const Piece &piece,
+                 function_ref<Value(size_t, Value)> stage) {
+    Values each = llvm::map_to_vector(firsts, [&](Index first) {
       return advance(b, source, (first + piece.start) * strideOf(b, source, 0));
     });
-    for (Value &value : loaded)
-      value = hasLengths()
-                  ? vectors.splat(vectors.load(value, Index(0), piece.mask))
-                  : vectors.loadOrZero(value, Index(0), piece.mask);
-    for (Value &value : loaded)
-      value = extendTo(b, value, b.getF32Type());
-    return loaded;
+    auto load = [&](Value &view) {
+      view = hasLengths()
+                 ? vectors.splat(vectors.load(view, Index(0), piece.mask))
+                 : vectors.loadOrZero(view, Index(0), piece.mask);
+    };
+    load(each[0]);
+    for (size_t i = 0; i < each.size(); ++i) {
+      if (i + 1 < each.size())
+        load(each[i + 1]);
+      each[i] = stage(i, extendTo(b, each[i], b.getF32Type()));
+    }
+    return each;
   }
 
-  /// Without lengths, the lanes beyond the piece hold zeros.
-  template <typename WithLength>
-  Value reduce(vector::CombiningKind kind, Value lanes, const Piece &piece) {
-    if (!hasLengths())
-      return vector::ReductionOp::create(b, kind, lanes);
-    Type element = getElementTypeOrSelf(lanes);
-    Value zero = arith::ConstantIntOp::create(b, element, 0);
-    Value all = vectors.splat(arith::ConstantIntOp::create(b, 1, 1));
-    Value length =
-        b.createOrFold<arith::IndexCastOp>(b.getI32Type(), piece.count.get(b));
-    return WithLength::create(b, element, zero, lanes, all, length);
+  /// An instruction of RVV, whose lanes beyond the piece are unspecified.
+  Value callWithLength(StringRef intrinsic, Type result, ValueRange operands,
+                       const Piece &piece) {
+    Values all = {ub::PoisonOp::create(b, result)};
+    llvm::append_range(all, operands);
+    all.push_back(extendTo(
+        b,
+        b.createOrFold<arith::IndexCastOp>(b.getI32Type(), piece.count.get(b)),
+        b.getIntegerType(vectors.machine().pointerBits), /*isUnsigned=*/true));
+    return LLVM::CallIntrinsicOp::create(b, result, b.getStringAttr(intrinsic),
+                                         all)
+        .getResult(0);
+  }
+
+  /// Reduces each vector to an `element`. With lengths, all reductions start
+  /// before the first is waited for. Without, the other lanes hold zeros.
+  Values reduce(Values all, Type element, vector::CombiningKind kind,
+                StringRef intrinsic, const Piece &piece) {
+    if (!hasLengths()) {
+      for (Value &value : all)
+        value =
+            vector::ReductionOp::create(b, kind, extendTo(b, value, element));
+      return all;
+    }
+    auto oneRegister = VectorType::get(vectors.machine().lanes * 32 /
+                                           element.getIntOrFloatBitWidth(),
+                                       element, /*scalableDims=*/true);
+    Value zero = arith::ConstantOp::create(b, b.getZeroAttr(oneRegister));
+    for (Value &value : all)
+      value = callWithLength(intrinsic, oneRegister, {value, zero}, piece);
+    for (Value &value : all)
+      value = vector::ExtractOp::create(b, value, 0);
+    return all;
+  }
+
+  /// To nearest even, for values from -127 to 127.
+  Value roundToShorts(Value value, const Piece &piece) {
+    constexpr int64_t kDynamicRounding = 7;
+    if (hasLengths())
+      return callWithLength(
+          "llvm.riscv.vfncvt.x.f.w", vectors.typeOf(b.getI16Type()),
+          {value, arith::ConstantIntOp::create(b, kDynamicRounding,
+                                               vectors.machine().pointerBits)},
+          piece);
+    // Floats around 3 * 2^22 are integers, so this sum is rounded, and its
+    // lowest bits are the result in two's complement.
+    Value bits = castTo<arith::BitcastOp>(
+        b, apply<arith::AddFOp>(b, value, 3 << 22), b.getI32Type());
+    return castTo<arith::TruncIOp>(b, bits, b.getI16Type());
   }
 
   /// The bits of magnitudes rise with them, and a NaN is above all.
   Values findMaxima(ArrayRef<Index> firsts, Index length) {
     Values zeros(firsts.size(), arith::ConstantIntOp::create(b, 0, 32));
     return forEachPiece(length, zeros, [&](const Piece &piece, ValueRange so) {
-      Values next = loadEach(firsts, piece);
-      for (Value &value : next)
-        value = apply<arith::AndIOp>(
-            b, castTo<arith::BitcastOp>(b, value, b.getI32Type()), INT32_MAX);
-      for (Value &value : next)
-        value = reduce<LLVM::VPReduceUMaxOp>(vector::CombiningKind::MAXUI,
-                                             value, piece);
+      Values next = mapEach(firsts, piece, [&](size_t, Value x) {
+        return apply<arith::AndIOp>(
+            b, castTo<arith::BitcastOp>(b, x, b.getI32Type()), INT32_MAX);
+      });
+      next = reduce(next, b.getI32Type(), vector::CombiningKind::MAXUI,
+                    "llvm.riscv.vredmaxu", piece);
       for (auto [value, before] : llvm::zip_equal(next, so))
         value = arith::MaxUIOp::create(b, before, value);
       return next;
@@ -181,27 +226,21 @@ private:
                bool needsLimits) {
     Values zeros(firsts.size(), arith::ConstantIntOp::create(b, 0, 32));
     return forEachPiece(length, zeros, [&](const Piece &piece, ValueRange so) {
-      Values next = loadEach(firsts, piece);
-      for (auto [value, factor] : llvm::zip_equal(next, factors)) {
-        value = arith::MulFOp::create(b, value, vectors.splat(factor));
-        if (needsLimits)
-          value = limit(value);
-      }
-      // Floats around 3 * 2^22 are integers, so this sum is rounded, and its
-      // lowest bits are the result in two's complement.
-      for (Value &value : next)
-        value = castTo<arith::BitcastOp>(
-            b, apply<arith::AddFOp>(b, value, 3 << 22), b.getI32Type());
-      for (Value &value : next)
-        value = castTo<arith::TruncIOp>(b, value, b.getI16Type());
-      Values bytes = llvm::map_to_vector(next, [&](Value value) {
-        return castTo<arith::TruncIOp>(b, value, b.getI8Type());
+      Values targets = llvm::map_to_vector(firsts, [&](Index first) {
+        return advance(b, values, first + piece.start);
       });
-      for (auto [first, value] : llvm::zip_equal(firsts, bytes))
-        vectors.store(value, values, first + piece.start, piece.mask);
+      Values next = mapEach(firsts, piece, [&](size_t i, Value x) {
+        Value scaled = arith::MulFOp::create(b, x, vectors.splat(factors[i]));
+        return needsLimits ? limit(scaled) : scaled;
+      });
       for (Value &value : next)
-        value = reduce<LLVM::VPReduceAddOp>(vector::CombiningKind::ADD, value,
-                                            piece);
+        value = roundToShorts(value, piece);
+      for (Value &value : next)
+        value = castTo<arith::TruncIOp>(b, value, b.getI8Type());
+      for (auto [target, value] : llvm::zip_equal(targets, next))
+        vectors.store(value, target, Index(0), piece.mask);
+      next = reduce(next, b.getI16Type(), vector::CombiningKind::ADD,
+                    "llvm.riscv.vwredsum", piece);
       for (auto [value, before] : llvm::zip_equal(next, so))
         value = arith::AddIOp::create(b, before,
                                       extendTo(b, value, b.getI32Type()));
