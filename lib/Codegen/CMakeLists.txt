@@ -11,6 +11,7 @@ epifuse_library(EpifuseCodegen
     Product/VectorizePack.cpp Product/VectorizeTile.cpp Product/VectorizeWindows.cpp
     Product/ZeroPoints.cpp
     Loop/LoopAccess.cpp Loop/RowReduction.cpp Loop/Step.cpp Loop/Vectorize.cpp Loop/WindowLoop.cpp
+    Loop/ChainsInLanes.cpp
     Rows/Bands.cpp Rows/Step.cpp Rows/Tile.cpp
     Lower/ConvertToLLVM.cpp Lower/ExpandHalves.cpp Lower/LowerAccesses.cpp Lower/LowerVectors.cpp
     Lower/Outline.cpp

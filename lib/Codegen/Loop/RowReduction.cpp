@@ -15,8 +15,6 @@ using namespace mlir;
 
 namespace epifuse {
 
-static constexpr int64_t kChains = 32;
-
 /// What an empty chain holds, or null if `combiner` depends on the order.
 static TypedAttr findIdentity(Operation *combiner) {
   using namespace arith;
@@ -195,6 +193,8 @@ bool vectorizeAlongRows(LoopAccess &loop, StringRef symbol) {
     if (loop.target.instructions.lanes == 1 || loop.isTooWide(along) ||
         llvm::none_of(loop.strides, liesInRows))
       return false;
+  } else if (sumChainsInLanes(loop, combiner->element, symbol)) {
+    return true;
   }
   RowReducer(loop, *combiner, identity).emit(symbol);
   return true;

@@ -23,6 +23,14 @@ bool vectorizeAlongRows(LoopAccess &loop, llvm::StringRef symbol);
 /// Emits a pool or a depthwise convolution.
 void vectorizeWindowLoop(LoopAccess &loop, llvm::StringRef symbol);
 
+/// Of a float sum over the last axis, as docs/numerics.md defines it.
+constexpr int64_t kChains = 32;
+
+/// Emits such a sum of `element` with a lane for each row. False unless the
+/// rows lie side by side.
+bool sumChainsInLanes(LoopAccess &loop, mlir::Value element,
+                      llvm::StringRef symbol);
+
 } // namespace epifuse
 
 #endif // EPIFUSE_LIB_CODEGEN_LOOP_VECTORIZE_H
