@@ -64,6 +64,16 @@ def NormalizePass : TensorPass<"epifuse-normalize"> {
   }];
 }
 
+def ChooseLayoutsPass : TensorPass<"epifuse-choose-layouts"> {
+  let summary = "Keeps images channels-last between convolutions and pools";
+  let description = [{
+    Moves the transpose that follows a convolution or a pool down through
+    elementwise ops, reductions, lookups, reshapes, slices and concatenations,
+    until the one before the next cancels it. No sum changes its order.
+    Expects the output of `epifuse-infer-sizes` and `epifuse-normalize`.
+  }];
+}
+
 def FoldReshapesPass : TensorPass<"epifuse-fold-reshapes"> {
   let summary = "Moves reshapes out from between ops";
   let description = [{

@@ -232,7 +232,8 @@ bool ReshapeFolder::splitLoops(linalg::GenericOp nest, OpOperand &operand,
   for (const SymbolicShape &loop : parts)
     firstLoop.push_back(firstLoop.back() + std::max<size_t>(loop.size(), 1));
   unsigned numLoops = firstLoop.back();
-  if (numLoops == nest.getNumLoops() || numLoops > kMostLoops)
+  if (numLoops == nest.getNumLoops() || numLoops > kMostLoops ||
+      nest->hasAttr(kKeepsLoopsAttr))
     return false;
   // A product or a row needs its sum in one loop, and an index needs its loop
   // whole.

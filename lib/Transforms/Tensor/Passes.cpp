@@ -22,6 +22,7 @@ namespace epifuse {
 #define GEN_PASS_DEF_FORMROWSPASS
 #define GEN_PASS_DEF_INFERSIZESPASS
 #define GEN_PASS_DEF_NORMALIZEPASS
+#define GEN_PASS_DEF_CHOOSELAYOUTSPASS
 #define GEN_PASS_DEF_FOLDRESHAPESPASS
 #define GEN_PASS_DEF_FUSEPASS
 #define GEN_PASS_DEF_CHECKSUPPORTEDPASS
@@ -81,6 +82,14 @@ struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
   }
 };
 
+struct ChooseLayoutsPass : impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
+  void runOnOperation() override {
+    for (func::FuncOp function : findEntryPoints(getOperation()))
+      if (function->hasAttr(kSizesAttr))
+        chooseLayouts(function);
+  }
+};
+
 struct FoldReshapesPass : impl::FoldReshapesPassBase<FoldReshapesPass> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
@@ -129,6 +138,7 @@ void addFusionPasses(OpPassManager &modulePM, bool fuseEpilogues) {
   // Before normalization, which drops operands that only constrain sizes.
   modulePM.addPass(createInferSizesPass());
   modulePM.addPass(createNormalizePass());
+  modulePM.addPass(createChooseLayoutsPass());
   modulePM.addPass(createFoldReshapesPass());
   modulePM.addPass(createFusePass({fuseEpilogues}));
   modulePM.addPass(createCheckSupportedPass());

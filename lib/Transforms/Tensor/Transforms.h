@@ -17,6 +17,9 @@ void convertMemrefs(mlir::func::FuncOp function);
 mlir::LogicalResult inferSizes(mlir::func::FuncOp function);
 
 void normalize(mlir::Block &block);
+/// On a nest: that folding reshapes must not split its loops.
+constexpr llvm::StringLiteral kKeepsLoopsAttr = "epifuse.keeps_loops";
+void chooseLayouts(mlir::func::FuncOp function);
 void foldReshapes(mlir::func::FuncOp function);
 void fuse(mlir::Block &block, bool fuseEpilogues);
 mlir::LogicalResult checkSupported(mlir::func::FuncOp function);
