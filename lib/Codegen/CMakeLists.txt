@@ -13,6 +13,7 @@ epifuse_library(EpifuseCodegen
     Loop/LoopAccess.cpp Loop/RowReduction.cpp Loop/Step.cpp Loop/Vectorize.cpp Loop/WindowLoop.cpp
     Loop/ChainsInLanes.cpp
     Rows/Bands.cpp Rows/Step.cpp Rows/Tile.cpp
+    Recurrence/Step.cpp Recurrence/Tile.cpp
     Lower/ConvertToLLVM.cpp Lower/ExpandHalves.cpp Lower/LowerAccesses.cpp Lower/LowerVectors.cpp
     Lower/Outline.cpp
   LINK

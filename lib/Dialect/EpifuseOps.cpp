@@ -1,5 +1,7 @@
 #include "epifuse/Dialect/EpifuseOps.h"
 
+#include "epifuse/Dialect/RecurrenceOps.h"
+
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -16,6 +18,7 @@ void EpifuseDialect::initialize() {
 #define GET_OP_LIST
 #include "epifuse/Dialect/EpifuseOps.cpp.inc"
       >();
+  registerRecurrenceOps(*this);
   registerAttributes();
   registerKernelOps();
 }

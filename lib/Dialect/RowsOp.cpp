@@ -1,5 +1,6 @@
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Loops.h"
+#include "epifuse/Dialect/RecurrenceOps.h"
 
 using namespace mlir;
 
@@ -25,9 +26,16 @@ void RowsOp::getEffects(
 }
 
 SmallVector<std::optional<unsigned>> findOuterLoops(StepOpInterface step) {
-  auto rows = cast<RowsOp>(step->getParentOp());
+  auto rows = dyn_cast<RowsOp>(step->getParentOp());
   SmallVector<std::optional<unsigned>> loops;
   for (auto [argument, dimension] : findLoopExtents(step)) {
+    if (!rows) {
+      bool isRow = argument &&
+                   cast<ShapedType>(argument.getType()).isDynamicDim(dimension);
+      loops.push_back(isRow ? std::optional(RecurrenceOp::kRowLoop)
+                            : std::nullopt);
+      continue;
+    }
     auto outer = argument
                      ? dyn_cast<AffineDimExpr>(
                            rows.getIndexingMap(argument).getResult(dimension))
@@ -39,11 +47,12 @@ SmallVector<std::optional<unsigned>> findOuterLoops(StepOpInterface step) {
 
 Value findSource(Value array) {
   auto argument = dyn_cast<BlockArgument>(array);
-  auto rows =
-      argument ? dyn_cast<RowsOp>(argument.getOwner()->getParentOp()) : nullptr;
-  if (!rows || llvm::is_contained(rows.getTemporaries(), argument))
+  Operation *outer = argument ? argument.getOwner()->getParentOp() : nullptr;
+  auto rows = dyn_cast_if_present<RowsOp>(outer);
+  if (rows ? llvm::is_contained(rows.getTemporaries(), argument)
+           : !isa_and_present<RecurrenceOp>(outer))
     return array;
-  return rows->getOperand(argument.getArgNumber());
+  return outer->getOperand(argument.getArgNumber());
 }
 
 static bool fitsMap(RowsOp op, Type type, AffineMap map) {

@@ -20,8 +20,10 @@ static ArrayAttr nameOperations(StepOpInterface step) {
 }
 
 StepReporter::StepReporter(func::FuncOp function) : function(function) {
-  for (auto step : function.getOps<StepOpInterface>())
-    step->setAttr(kOperationsAttr, nameOperations(step));
+  function.walk([](StepOpInterface step) {
+    if (step->getRegion(0).getOps<StepOpInterface>().empty())
+      step->setAttr(kOperationsAttr, nameOperations(step));
+  });
 }
 
 static Extent countGroups(StepOpInterface step, const InferredShapes &shapes) {
@@ -75,9 +77,17 @@ LogicalResult StepReporter::report(CompiledKernel &kernel) {
     whole.rowsStep = number;
     for (auto [position, part] : llvm::enumerate(parts)) {
       whole.symbol = partSymbol("", position);
-      auto own = llvm::map_to_vector<4>(findOuterLoops(part), [&](auto loop) {
-        return loop ? extents[*loop] : Extent(1);
-      });
+      SymbolicShape own;
+      for (auto [loop, extent] :
+           llvm::zip_equal(findOuterLoops(part), findLoopExtents(part))) {
+        auto [array, dimension] = extent;
+        if (loop)
+          own.push_back(extents[*loop]);
+        else
+          own.push_back(
+              array ? cast<ShapedType>(array.getType()).getDimSize(dimension)
+                    : 1);
+      }
       add(part, number, describe(part, own, kernel, whole));
     }
   }

@@ -47,7 +47,7 @@ ArrayBuilder::Sizes ArrayBuilder::sizesOf(Value value) {
   // Asking the destination keeps every tensor.dim on an argument, so that a
   // value's only users are those that read its elements.
   while (auto producer = value.getDefiningOp<DestinationStyleOpInterface>())
-    value = producer.getDpsInits().front();
+    value = producer.getTiedOpOperand(cast<OpResult>(value))->get();
   if (auto destination = value.getDefiningOp<tensor::EmptyOp>())
     return destination.getMixedSizes();
   return tensor::getMixedSizes(b, b.getLoc(), value);

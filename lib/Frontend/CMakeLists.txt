@@ -6,6 +6,7 @@ epifuse_tablegen(Mlir/ArithBackports.td
 epifuse_library(EpifuseFrontend
   SOURCES ArrayBuilder.cpp Casts.cpp Functions.cpp Gelu.cpp Layers.cpp Operand.cpp Program.cpp ProgramFile.cpp
           Windows.cpp
+          RecurrenceBuilder.cpp Onnx/Cells.cpp Onnx/RecurrentOps.cpp
           Expression/ArrayNodes.cpp Expression/Expression.cpp Expression/Generalize.cpp
           Expression/IndexShapes.cpp Expression/Lexer.cpp Expression/NodeBuilder.cpp
           Expression/OperandNames.cpp Expression/ParseCalls.cpp Expression/ParseOperators.cpp

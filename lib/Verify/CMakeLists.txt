@@ -1,6 +1,7 @@
 epifuse_library(EpifuseReference
   SOURCES Reference.cpp ReferenceChecks.cpp ReferenceEntry.cpp ReferenceMeaning.cpp
           ReferenceWindows.cpp
+          ReferenceRecurrence.cpp
   LINK EpifuseFrontend EpifuseMathTransforms EpifuseSupport EpifuseTarget
        MLIRAffineToStandard MLIRArithToLLVM MLIRArithTransforms MLIRBufferizationPipelines MLIRBufferizationToMemRef
        MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM MLIRFuncToLLVM MLIRIndexToLLVM

@@ -3,6 +3,7 @@
 #include "ReferenceChecks.h"
 #include "ReferenceEntry.h"
 #include "ReferenceMeaning.h"
+#include "ReferenceRecurrence.h"
 #include "ReferenceWindows.h"
 
 #include "epifuse/Support/Diagnostics.h"
@@ -104,7 +105,8 @@ static void expandWithStrides(memref::ExpandShapeOp op) {
 }
 
 static LogicalResult lowerToLLVM(ModuleOp module, const Signature &signature) {
-  // First of all: the passes below fold, and would use libm for a constant.
+  expandRecurrences(module);
+  // Before the passes below, which fold, and would use libm for a constant.
   settleMeaning(module);
   storeWindows(module);
   if (failed(buildReferenceEntry(*module.getOps<func::FuncOp>().begin(),

@@ -13,11 +13,13 @@ namespace epifuse {
 void registerProductStep(mlir::DialectRegistry &registry);
 void registerLoopStep(mlir::DialectRegistry &registry);
 void registerRowsStep(mlir::DialectRegistry &registry);
+void registerRecurrenceStep(mlir::DialectRegistry &registry);
 
 inline void registerSteps(mlir::DialectRegistry &registry) {
   registerProductStep(registry);
   registerLoopStep(registry);
   registerRowsStep(registry);
+  registerRecurrenceStep(registry);
 }
 
 } // namespace epifuse

@@ -7,10 +7,6 @@ using namespace mlir;
 
 namespace epifuse {
 
-SmallVector<StepOpInterface> stepsOf(RowsOp op) {
-  return llvm::to_vector(op.getBody()->getOps<StepOpInterface>());
-}
-
 static SmallVector<OpOperand *> findWeights(RowsOp op) {
   SmallVector<OpOperand *> weights;
   for (StepOpInterface step : stepsOf(op))

@@ -7,7 +7,7 @@
 #ifndef EPIFUSE_CODEGEN_ROWS_BANDS_H
 #define EPIFUSE_CODEGEN_ROWS_BANDS_H
 
-#include "epifuse/Codegen/Emit/Emit.h"
+#include "epifuse/Codegen/Emit/Parts.h"
 #include "epifuse/Dialect/Loops.h"
 #include "epifuse/Target/Target.h"
 
@@ -50,8 +50,6 @@ struct BandLayout {
   /// Behind them is the scratch memory of the band's steps.
   Index temporaryBytes = 0;
 };
-
-llvm::SmallVector<StepOpInterface> stepsOf(RowsOp op);
 
 /// Whether all rows are multiplied by the same weights, so that threads can
 /// divide those among them when the rows are few.

@@ -62,12 +62,6 @@ static void emitBoxes(Emitter &b, ArrayRef<Index> extents, Index begin,
   b.setInsertionPointAfter(loop);
 }
 
-static bool multiplies(StepOpInterface step) {
-  return llvm::any_of(step->getOpOperands(), [&](OpOperand &operand) {
-    return step.getRole(operand) == Role::Weights;
-  });
-}
-
 namespace {
 
 class RowsTiler {
@@ -91,14 +85,15 @@ public:
         Condition(!sharesWeights(op)) || work.rows >= threads * kRowsForThread;
     productThreads = select(splitsRows, 1, threads);
     emitIf(b, work.rows > 0, [&] {
-      emitWithThreads(outer.getScratch(), select(splitsRows, threads, 1), [&] {
-        emitShares(b, symbol, work, [&](const Share &share) {
-          emitBoxes(
-              b, rowExtents, share.firstRow, share.endRow, limits.unit,
-              [&](ArrayRef<Index> start) { return rowsOfBand(start); },
-              [&](const Box &band) { emitBand(band, share.scratch); });
-        });
-      });
+      emitWithThreads(
+          b, outer.getScratch(), select(splitsRows, threads, 1), [&] {
+            emitShares(b, symbol, work, [&](const Share &share) {
+              emitBoxes(
+                  b, rowExtents, share.firstRow, share.endRow, limits.unit,
+                  [&](ArrayRef<Index> start) { return rowsOfBand(start); },
+                  [&](const Box &band) { emitBand(band, share.scratch); });
+            });
+          });
     });
   }
 
@@ -124,15 +119,6 @@ private:
       work = work + each;
     }
     return work;
-  }
-
-  void emitWithThreads(Value scratch, Index count, function_ref<void()> body) {
-    auto inner =
-        StepsOp::create(b, scratch, outer.getScratchBytes(), outer.getThreads(),
-                        count.get(b), outer.getFailure());
-    b.createBlock(&inner.getRegion());
-    body();
-    b.setInsertionPointAfter(inner);
   }
 
   Indices visibleStrides() {
@@ -283,7 +269,7 @@ private:
 
   void emitSteps(ArrayRef<StepOpInterface> some, ArrayRef<Value> arrays,
                  ArrayRef<Index> start, Value scratch, Index threads) {
-    emitWithThreads(scratch, threads, [&] {
+    emitWithThreads(b, scratch, threads, [&] {
       for (StepOpInterface step : some) {
         IRMapping parts;
         parts.map(op.getBody()->getArguments(), arrays);

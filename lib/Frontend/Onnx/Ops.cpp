@@ -2,6 +2,8 @@
 
 #include "Families.h"
 
+#include "RecurrentOps.h"
+
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -114,8 +116,8 @@ const Op *findOp(StringRef name) {
     for (ArrayRef<Op> family :
          {activationOps(), arithmeticOps(), attentionOps(), convolutionOps(),
           einsumOps(), fusedAttentionOps(), imageOps(), indexOps(), logicOps(),
-          normalizationOps(), productOps(), quantizationOps(), reductionOps(),
-          resizeOps(), shapeOps()})
+          normalizationOps(), productOps(), quantizationOps(), recurrentOps(),
+          reductionOps(), resizeOps(), shapeOps()})
       for (const Op &op : family)
         byName[op.name] = &op;
     return byName;

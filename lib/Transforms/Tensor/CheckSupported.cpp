@@ -3,6 +3,7 @@
 #include "WindowLoops.h"
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Interface.h"
+#include "epifuse/Dialect/RecurrenceOps.h"
 #include "epifuse/Support/Constants.h"
 #include "epifuse/Transforms/SizeAnalysis.h"
 
@@ -156,9 +157,11 @@ static LogicalResult checkSplats(func::FuncOp function) {
 /// Checks the scalar code of a step, or that of each step in its band.
 static LogicalResult checkStep(Operation *step) {
   Block &body = step->getRegion(0).front();
-  if (!isa<RowsOp>(step))
+  if (!isa<RowsOp, RecurrenceOp>(step))
     return checkBody(body);
   for (Operation &part : body) {
+    if (isa<ColumnsOp>(part))
+      continue;
     if (!isa<MatmulOp, linalg::GenericOp>(part))
       return refuse(&part) << "is not supported in a band; accepted are "
                               "epifuse.matmul and linalg.generic";

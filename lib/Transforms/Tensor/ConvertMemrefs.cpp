@@ -1,6 +1,7 @@
 #include "Transforms.h"
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Interface.h"
+#include "epifuse/Dialect/RecurrenceOps.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -74,8 +75,8 @@ static bool isConvertible(Operation *op) {
 Operation *findUnconvertibleMemrefUse(func::FuncOp function) {
   Operation *found = nullptr;
   function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
-    // The memrefs in a band are parts of tensors.
-    if (isa<RowsOp>(op) && !touchesMemref(op))
+    // The memrefs in their regions are parts of tensors.
+    if (isa<RowsOp, RecurrenceOp>(op) && !touchesMemref(op))
       return WalkResult::skip();
     if (!touchesMemref(op) ||
         (op->getParentOp() == function && isConvertible(op)))

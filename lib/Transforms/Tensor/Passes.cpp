@@ -1,6 +1,7 @@
 #include "Transforms.h"
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Interface.h"
+#include "epifuse/Dialect/RecurrenceOps.h"
 #include "epifuse/Transforms/TensorPasses.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -38,13 +39,14 @@ static SmallVector<func::FuncOp> findEntryPoints(ModuleOp module) {
       });
 }
 
-/// The blocks that hold linalg ops, inner ones first. A band is finished.
+/// The blocks that hold linalg ops, inner ones first. Those inside a step
+/// are finished.
 static SmallVector<Block *> findLinalgBlocks(ModuleOp module) {
   SmallVector<Block *> blocks;
   for (auto function : module.getOps<func::FuncOp>())
     function.walk([&](Block *block) {
       if (block->getParentOp() == function ||
-          (!isa<RowsOp>(block->getParentOp()) &&
+          (!isa<RowsOp, RecurrenceOp>(block->getParentOp()) &&
            llvm::any_of(*block, llvm::IsaPred<linalg::LinalgOp>)))
         blocks.push_back(block);
     });

@@ -328,7 +328,7 @@ def test_a_recurrent_layer_between_products(tmp_path):
         **{"w": (8, 6), "into": (1, 12, 6), "around": (1, 12, 4), "v": (4, 9)},
         one=np.array([1]),
     )
-    assert (fast.fused, fast.other_ops) == ([1, 1], ["GRU"])
+    assert (fast.fused, fast.other_ops) == ([5], [])
     fast.check({"x": (5, 2, 8)})
 
 
