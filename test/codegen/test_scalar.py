@@ -23,8 +23,7 @@ EACH_CORE = pytest.mark.parametrize("core", SCALAR_CORES, ids=str)
 
 
 def start(program, core, *options, **operands):
-    """A float register counts as a vector of 32 bits."""
-    return build(program, core.target, *core.refinement, *options, **operands).start(32, core.cpu)
+    return build(program, core.target, *core.refinement, *options, **operands).start()
 
 
 def in_turn(name, values):

@@ -12,14 +12,16 @@ TARGETS = {
     "aarch64": 14,
     "aarch64-sve": 16,
 }
-# Each brings other instructions or another tuning, and qemu's "max" CPU runs them all.
+# Each brings other instructions or another tuning, or takes the vectors away.
 REFINEMENTS = {
     "x86-64-v3": ["--cpu haswell"],
     "riscv64": [
         *(f"--cpu {cpu}" for cpu in ("spacemit-x60", "sifive-x280", "sifive-x390", "sifive-p670")),
         "--march rv64gcv_zvfh_zvfbfwma",
+        "--march rv64gc",
+        "--cpu sifive-u74",
     ],
-    "riscv32": ["--march rv32imafc_zve32f_zvfh"],
+    "riscv32": ["--march rv32imafc_zve32f_zvfh", "--march rv32imafc"],
     "aarch64": ["--cpu neoverse-n1", "--cpu neoverse-v1"],
     "aarch64-sve": ["--cpu neoverse-v1", "--cpu neoverse-v2"],
 }

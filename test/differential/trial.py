@@ -182,8 +182,7 @@ class Trial:
 
     def _execute(self):
         draw, kernel = self.draw, self.kernel
-        machines = support.machines_of(kernel.target)
-        machines = draw.sample(machines, min(2, len(machines)))
+        machines = draw.sample(kernel.machines, min(2, len(kernel.machines)))
         with contextlib.ExitStack() as stack:
             scalar = stack.enter_context(contextlib.closing(ScalarLowering(kernel)))
             runners = [stack.enter_context(kernel.start(machine.vlen)) for machine in machines]
@@ -197,7 +196,8 @@ class Trial:
                     break
         if draw.chance(VERIFIED_SHARE) and kernel.target not in support.NOT_EXECUTED:
             self.features.add("epifuse verify")
-            words = [*kernel.arguments[1:], *machines[0].options[2:], "--seed", self.seed]
+            length = [] if kernel.scalar_core else machines[0].options[2:]
+            words = [*kernel.arguments[1:], *length, "--seed", self.seed]
             epifuse("verify", *words, cwd=kernel.folder)
 
     def _note_features(self):

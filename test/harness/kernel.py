@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import re
 import shlex
 
@@ -10,6 +11,7 @@ import numpy as np
 import support
 from support import epifuse
 from support.commands import execute
+from support.targets import SCALAR_CORES
 
 from . import toolchain
 from .program import c_functions, write_adapter
@@ -27,6 +29,8 @@ class Kernel:
         self.has_weight_file = "--weights" in options
         self.functions = c_functions(program, name, packed, constants, self.has_weight_file)
         self.arguments = ["compile", *self._write_program(), "--target", target, *options]
+        pairs = list(itertools.pairwise(options))
+        self.scalar_core = next((core for core in SCALAR_CORES if core.refinement in pairs), None)
         for operand in packed:
             self.arguments += ["--pack", operand]
 
@@ -114,14 +118,22 @@ class Kernel:
         adapter.write_text(write_adapter(self.header.name, self.functions))
         return toolchain.link_harness(adapter, self.object, self.c_flags)
 
+    @property
+    def machines(self):
+        """Without vectors, a float register counts as a vector of 32 bits."""
+        if self.scalar_core:
+            return [support.Machine(self.target, 32)]
+        return support.machines_of(self.target)
+
     def start(self, vlen=None, cpu=None):
         """A context manager for a Runner, by default at the shortest vector length."""
-        vlen = vlen or support.machines_of(self.target)[0].vlen
+        vlen = vlen or self.machines[0].vlen
+        cpu = cpu or (self.scalar_core and self.scalar_core.cpu)
         return contextlib.closing(Runner(self, support.Machine(self.target, vlen), cpu))
 
     def runners(self, vlens=None):
         """A Runner for each vector length, or for those of `vlens` that the target has."""
-        lengths = [machine.vlen for machine in support.machines_of(self.target)]
+        lengths = [machine.vlen for machine in self.machines]
         chosen = [vlen for vlen in lengths if not (vlens and vlen) or vlen in vlens]
         assert chosen, f"{self.target} has none of the vector lengths {vlens}"
         for vlen in chosen:

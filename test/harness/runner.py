@@ -79,6 +79,9 @@ class Runner:
         fixed, registers = self.kernel.stack_bound
         # The adapter passes the arguments, and the pool has a frame.
         ours = 8 * len(values) + 128
+        if self.kernel.scalar_core:
+            # This bound is exact, so the registers that the adapter saves show too.
+            ours += 13 * 8
         allowed = fixed + registers * (self.machine.vlen or 0) // 8 + ours
         assert self.reply.stack_bytes <= allowed, "the call takes more stack than its header says"
         return self.reply.value

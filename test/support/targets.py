@@ -67,7 +67,8 @@ class ScalarCore:
         return self.refinement[1]
 
 
-_IMAFC = "m=true,a=true,f=true,c=true,zicsr=true,zifencei=true"
+# With an older version, qemu gives `fmax` the meaning that it had before F was ratified.
+_IMAFC = "m=true,a=true,f=true,c=true,zicsr=true,zifencei=true,priv_spec=v1.12.0"
 RV32IMAFC = ScalarCore("riscv32", ("--march", "rv32imafc"), f"rv32i,{_IMAFC}")
 RV64GC = ScalarCore("riscv64", ("--march", "rv64gc"), f"rv64i,{_IMAFC},d=true")
 U74 = ScalarCore("riscv64", ("--cpu", "sifive-u74"), RV64GC.cpu)
