@@ -49,6 +49,20 @@ static bool isGenerator(linalg::GenericOp nest) {
   return llvm::none_of(nest.getInputs().getTypes(), llvm::IsaPred<ShapedType>);
 }
 
+/// Whether a nest only dequantizes an array of bytes, which are cheaper to keep
+/// and to read than its result.
+static bool widensBytes(linalg::GenericOp nest) {
+  auto arrays = llvm::make_filter_range(nest.getInputs().getTypes(),
+                                        llvm::IsaPred<ShapedType>);
+  return asElementwise(nest) && llvm::hasSingleElement(arrays) &&
+         getElementTypeOrSelf(*arrays.begin()).isInteger(8) &&
+         getElementTypeOrSelf(nest.getResult(0)).isF32() &&
+         llvm::all_of(nest.getBody()->without_terminator(), [](Operation &op) {
+           return isa<arith::ConstantOp, arith::ExtSIOp, arith::ExtUIOp,
+                      arith::SubIOp, arith::SIToFPOp, arith::MulFOp>(op);
+         });
+}
+
 /// A product and a sum in chains are vector code on every target.
 static bool toleratesScalars(Operation *op, const Clustering &clustering) {
   return !clustering.getCluster(op) &&
@@ -83,7 +97,8 @@ static DenseSet<Operation *> findStoredNests(Block &block,
     bool reduces = nest.getNumReductionLoops() != 0;
     Cluster *cluster = clustering.getCluster(&op);
     Operation *home = cluster ? cluster->members.front() : &op;
-    bool isRecomputed = isGenerator(nest) || !isWorthStoring(nest.getResult(0));
+    bool isRecomputed = isGenerator(nest) || widensBytes(nest) ||
+                        !isWorthStoring(nest.getResult(0));
     bool needsOwnLoop = isWorthStoring(nest.getResult(0)) && host &&
                         !toleratesScalars(host, clustering) &&
                         loadsWideIntegers(nest);
