@@ -5,8 +5,8 @@ epifuse_tablegen(Mlir/ArithBackports.td
 
 epifuse_library(EpifuseFrontend
   SOURCES ArrayBuilder.cpp Casts.cpp Functions.cpp Gelu.cpp Layers.cpp Operand.cpp Program.cpp ProgramFile.cpp
-          Windows.cpp
           RecurrenceBuilder.cpp Onnx/Cells.cpp Onnx/RecurrentOps.cpp
+          TransposedConvolution.cpp Windows.cpp
           Expression/ArrayNodes.cpp Expression/Expression.cpp Expression/Generalize.cpp
           Expression/IndexShapes.cpp Expression/Lexer.cpp Expression/NodeBuilder.cpp
           Expression/OperandNames.cpp Expression/ParseCalls.cpp Expression/ParseOperators.cpp
@@ -21,6 +21,7 @@ epifuse_library(EpifuseFrontend
           Onnx/Inputs.cpp Onnx/LocalFunctions.cpp Onnx/LogicOps.cpp Onnx/Nodes.cpp
           Onnx/NormalizationOps.cpp Onnx/Ops.cpp Onnx/ProductOps.cpp Onnx/QuantizationOps.cpp
           Onnx/ReductionOps.cpp Onnx/Resize.cpp Onnx/ShapeOps.cpp Onnx/Tensor.cpp
+          Onnx/IntegerForms.cpp Onnx/PoolOps.cpp Onnx/Quantize.cpp Onnx/Sliding.cpp
           Onnx/TensorBuilder.cpp Onnx/Views.cpp
           Images.cpp Onnx/Families.cpp Onnx/ImageOps.cpp
   LINK EpifuseDialect EpifuseOnnxModel EpifuseSupport

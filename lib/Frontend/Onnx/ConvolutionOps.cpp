@@ -1,8 +1,10 @@
-// A convolution is a product. With 1x1 weights it is those times each image, as
-// channels by pixels. Otherwise it is the matrix of all windows, each in the
-// order (kh, kw, c), times the weights.
+// All convolutions are one: as with products, those on integers dequantize
+// their inputs, and a convolution of two dequantized tensors sums the bytes.
 
+#include "../TransposedConvolution.h"
 #include "Product.h"
+#include "Sliding.h"
+#include "epifuse/Sizes/Materialize.h"
 
 #include <array>
 
@@ -11,192 +13,262 @@ using namespace mlir;
 namespace epifuse::onnx_import {
 
 namespace {
-/// How the window moves along one axis of the image.
-struct Window {
-  int64_t size = 1, stride = 1, dilation = 1;
-  Extent before = 0, after = 0;
-  /// The number of its places.
-  Extent count;
+class Convolution {
+public:
+  /// With `isIntegerBias`, the bias is in the units of the sums.
+  Convolution(const Call &call, bool isIntegerBias)
+      : call(call), build(call.build), isIntegerBias(isIntegerBias),
+        isTransposed(call.node.op_type() == "ConvTranspose"),
+        groups(call.integer("group", 1)) {}
 
-  bool isPadded() const { return before != 0 || after != 0; }
-  /// Whether the windows lie side by side, as the patches of an image do.
-  bool tiles() const { return size == stride && dilation == 1; }
+  Tensor apply(const Tensor &images, const Tensor &given, const Tensor &bias);
+
+private:
+  bool checkShapes(const Tensor &image, const Tensor &given);
+  bool takeBytes(Tensor &image, Tensor &given);
+  Tensor byOutput(const Tensor &parameter, const Tensor &given);
+  Tensor arrangeWeights(const Tensor &given);
+  Sliding readTransposed(Tensor &image, const Tensor &filling);
+  Tensor convolvePlanes(const Planes &planes);
+
+  const Call &call;
+  TensorBuilder &build;
+  bool isIntegerBias, isTransposed;
+  int64_t groups;
+  SmallVector<int64_t> kernel;
+  /// The channels of one group's input, and all of the output.
+  Extent inputs, outputs;
+  /// Taps along any further axes, by KH x KW x inputs x outputs.
+  Tensor weights;
+  /// Where bytes are summed. The zero points may be absent even then.
+  Tensor imageZero, weightsZero, scale;
 };
-using Windows = SmallVector<Window, 2>;
 } // namespace
 
-static Windows readWindows(const Call &call, ArrayRef<Extent> pixels,
-                           ArrayRef<Extent> kernel) {
-  auto entry = [&](StringRef name, size_t index, int64_t least) {
-    SmallVector<int64_t> list = call.integers(name);
-    if (list.empty())
-      return least;
-    if (list.size() == (name == "pads" ? 2 : 1) * pixels.size() &&
-        list[index] >= least && list[index] <= INT32_MAX)
-      return list[index];
-    call.build.fail("its " + name + " do not fit its input");
-    return least;
+bool Convolution::checkShapes(const Tensor &image, const Tensor &given) {
+  auto refuse = [&] {
+    build.fail(
+        "weights of " + build.describe(given.shape) +
+        (groups == 1 ? "" : " in " + std::to_string(groups) + " groups") +
+        " do not fit an input of " + build.describe(call[0].shape));
+    return false;
   };
-  StringRef padding = call.text("auto_pad", "NOTSET");
-  Windows windows;
-  for (auto [axis, length] : enumerate(pixels)) {
-    Window &window =
-        windows.emplace_back(kernel[axis].value(), entry("strides", axis, 1),
-                             entry("dilations", axis, 1));
-    Extent span = Extent(window.size - 1) * window.dilation + 1;
-    if (padding.starts_with("SAME_")) {
-      Extent places = floorDivide(length + window.stride - 1, window.stride);
-      Extent total = (places - 1) * window.stride + span - length;
-      if (span == 1)
-        total = 0;
-      if (!total.isStatic())
-        call.build.fail("with auto_pad and strides, it needs static sizes");
-      int64_t amount =
-          std::max<int64_t>(total.isStatic() ? total.value() : 0, 0);
-      window.before = (amount + (padding == "SAME_LOWER" ? 1 : 0)) / 2;
-      window.after = amount - window.before;
-    } else if (padding != "VALID") {
-      window.before = entry("pads", axis, 0);
-      window.after = entry("pads", axis + pixels.size(), 0);
-    }
-    window.count = floorDivide(length + window.before + window.after - span +
-                                   window.stride,
-                               window.stride);
+  if (build.hasFailed() || image.rank() < 3 || given.rank() != image.rank() ||
+      groups < 1)
+    return refuse();
+  kernel = staticShapeOf(ArrayRef(given.shape).drop_front(2));
+  if (any_of(kernel, [](int64_t size) { return size < 1; }))
+    return refuse();
+  if (call.has("kernel_shape") && call.integers("kernel_shape") != kernel) {
+    build.fail("its kernel_shape is not that of its weights, " +
+               build.describe(given.shape));
+    return false;
   }
-  return windows;
+  if ((groups != 1 || isTransposed) &&
+      (!isStatic(given.shape) || given.shape[0].value() % groups != 0))
+    return refuse();
+  inputs = isTransposed ? given.shape[0].value() / groups : given.shape[1];
+  outputs = isTransposed ? given.shape[1] * groups : given.shape[0];
+  return build.equate(image.shape.back(), inputs * groups) || refuse();
 }
 
-/// Moves the channels behind the pixels.
-static SmallVector<int64_t> channelsLast(size_t rank) {
-  auto order = llvm::to_vector(llvm::seq<int64_t>(rank));
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
+/// A scale or a zero point of the weights, as a scalar or a vector.
+Tensor Convolution::byOutput(const Tensor &parameter, const Tensor &given) {
+  if (parameter.rank() == 0)
+    return parameter;
+  Tensor vector = build.reshape(parameter, {given.shape[isTransposed ? 1 : 0]});
+  if (isTransposed)
+    vector = build.concat(std::vector(groups, vector), 0);
+  return vector;
 }
 
-/// [images, places, window]. `filling` stands for a 0 of the padding.
-static Tensor unfold(TensorBuilder &build, const Tensor &images,
-                     const Windows &windows, const Tensor &filling) {
-  Tensor x = build.permute(images, channelsLast(images.rank()));
-  for (auto [index, window] : enumerate(windows))
-    x = pad(build, x, index + 1, window.before, window.after, filling);
-  // Each axis, from the last, puts its taps in front of the channels.
-  for (size_t axis = windows.size(); axis > 0 && !build.hasFailed(); --axis) {
-    const Window &window = windows[axis - 1];
-    Shape shape = x.shape;
-    shape[axis] = window.count;
-    if (window.tiles()) {
-      Shape split = shape;
-      split.insert(split.begin() + axis + 1, window.size);
-      auto order = llvm::to_vector(llvm::seq<int64_t>(split.size()));
-      std::rotate(order.begin() + axis + 1, order.begin() + axis + 2,
-                  order.end() - 1);
-      shape.back() = shape.back() * window.size;
-      x = build.reshape(build.slice(x, axis, 0, window.count * window.size),
-                        split);
-      x = build.reshape(build.permute(x, order), shape);
-      continue;
-    }
-    std::vector<Tensor> taps;
-    for (int64_t tap : llvm::seq(window.size))
-      taps.push_back(build.slice(x, axis, tap * window.dilation, window.count,
-                                 window.stride));
-    x = build.concat(taps, shape.size() - 1);
-  }
-  if (build.hasFailed())
-    return {};
-  return build.reshape(
-      x, {x.shape[0], build.product(ArrayRef(x.shape).slice(1, windows.size())),
-          x.shape.back()});
-}
-
-/// [images, outputs, places], with the bias.
-static Tensor convolveWindows(TensorBuilder &build, const Tensor &images,
-                              Tensor weights, const Windows &windows,
-                              const Tensor &bias, bool isIntegerBias) {
-  const Quantization *parts = images.quantization.get();
-  Tensor left = rearrange(build, images, [&](const Tensor &part) {
-    bool isShifted = parts && parts->zero && !isFloat(part.type);
-    return unfold(build, part, windows,
-                  isShifted ? parts->zero : build.scalar(0, part.type));
-  });
+/// Puts their integers in place of both, if no scale changes along the sum.
+bool Convolution::takeBytes(Tensor &image, Tensor &given) {
+  size_t axis = isTransposed ? 1 : 0;
   auto isByOutput = [&](const Tensor &part) {
     return part.rank() == 0 ||
-           part.shape == alongAxis(weights.shape[0], 0, weights.rank());
+           part.shape == alongAxis(given.shape[axis], axis, given.rank());
   };
-  if (parts = weights.quantization.get();
-      parts && !(isByOutput(parts->scale) && isByOutput(parts->zero))) {
-    weights = foldDequantized(build, weights);
-    weights.quantization = nullptr;
+  if (!hasUniformBytes(image) || !given.quantization)
+    return false;
+  Quantization left = *image.quantization;
+  Quantization right = *given.quantization;
+  right.integers = widenNibbles(build, right.integers);
+  if (!isByte(right.integers) || !isByOutput(right.scale) ||
+      !isByOutput(right.zero))
+    return false;
+  imageZero = left.zero;
+  weightsZero = byOutput(widenNibbles(build, right.zero), given);
+  scale = multiply(build, left.scale, byOutput(right.scale, given));
+  image = left.integers;
+  given = right.integers;
+  return true;
+}
+
+Tensor Convolution::arrangeWeights(const Tensor &given) {
+  Shape sizes(ArrayRef(given.shape).drop_front(2));
+  Tensor split = given;
+  SmallVector<int64_t> channels = {1, 0};
+  if (isTransposed) {
+    Shape shape = {groups, inputs, given.shape[1]};
+    shape.append(sizes);
+    split = build.reshape(given, shape);
+    channels = {1, 0, 2};
   }
-  Tensor right = rearrange(build, weights, [&](const Tensor &part) {
-    Tensor rows =
-        build.foldPermuted(build.permute(part, channelsLast(part.rank())));
-    return build.reshape(
-        rows,
-        {part.shape[0], build.product(ArrayRef(part.shape).drop_front())});
-  });
-  Tensor product =
-      multiplyMatrices(build, left, transposeMatrices(build, right));
-  return transposeMatrices(build, addBias(build, product, bias, isIntegerBias));
+  auto order = llvm::to_vector(
+      llvm::seq<int64_t>(channels.size(), channels.size() + sizes.size()));
+  order.append(channels);
+  if (sizes.size() == 1)
+    sizes.insert(sizes.begin(), 1);
+  return build.reshape(build.foldPermuted(build.permute(split, order)),
+                       {build.product(ArrayRef(sizes).drop_back(2)),
+                        sizes.end()[-2], sizes.back(), inputs, outputs});
 }
 
-static Tensor convolvePixels(TensorBuilder &build, const Tensor &images,
-                             const Tensor &weights, const Tensor &bias,
-                             bool isIntegerBias) {
-  auto withAxes = [&](const Tensor &x, size_t rank) {
-    return !x ? x : rearrange(build, x, [&](const Tensor &part) {
-      Shape shape(ArrayRef(part.shape).take_front(rank - 1));
-      shape.push_back(build.product(ArrayRef(part.shape).drop_front(rank - 1)));
-      return build.reshape(part, shape);
-    });
-  };
-  Tensor left = withAxes(weights, 2);
-  Tensor product = multiplyMatrices(build, left, withAxes(images, 3));
-  return addBias(build, product, withAxes(bias, 2), isIntegerBias);
+/// Puts `stride - 1` fillings after each element of `axis`.
+static Tensor spread(TensorBuilder &build, const Tensor &x, size_t axis,
+                     int64_t stride, const Tensor &filling) {
+  Shape apart = x.shape;
+  Shape joined = x.shape;
+  apart.insert(apart.begin() + axis + 1, 1);
+  joined[axis] = joined[axis] * stride;
+  return build.reshape(
+      pad(build, build.reshape(x, apart), axis + 1, 0, stride - 1, filling),
+      joined);
 }
 
-static Tensor convolve(const Call &call, Tensor images, const Tensor &weights,
-                       const Tensor &bias, bool isIntegerBias) {
-  TensorBuilder &build = call.build;
-  if (images.rank() < 3 || weights.rank() != images.rank() ||
-      !isStatic(ArrayRef(weights.shape).drop_front(2)) ||
-      is_contained(drop_begin(weights.shape, 2), Extent(0)))
-    return build.fail("weights of " + build.describe(weights.shape) +
-                      " do not fit an input of " +
-                      build.describe(images.shape));
-  if (call.integer("group", 1) != 1)
-    return build.fail("groups are not supported");
-  if (bias && bias.rank() != 1)
-    return build.fail("its bias must be a vector");
-  Windows windows = readWindows(call, ArrayRef(images.shape).drop_front(2),
-                                ArrayRef(weights.shape).drop_front(2));
-  // A scale that differs from pixel to pixel cannot be flattened with them.
-  if (images.quantization && !images.quantization->isUniform())
-    images.quantization = nullptr;
-  bool isPointwise = all_of(windows, [](const Window &window) {
-    return window.size == 1 && window.stride == 1 && !window.isPadded();
-  });
-  Tensor result =
-      isPointwise ? convolvePixels(build, images, weights, bias, isIntegerBias)
-                  : convolveWindows(build, images, weights, windows, bias,
-                                    isIntegerBias);
-  if (build.hasFailed())
+/// The last two axes get what is cut off as their padding. Along any others,
+/// this becomes an ordinary convolution of an image with zeros spread in.
+Sliding Convolution::readTransposed(Tensor &image, const Tensor &filling) {
+  Sliding axes = readAxes(call, kernel);
+  SmallVector<int64_t> extra = readList(call, "output_padding", axes.size(), 0);
+  SmallVector<int64_t> wanted = call.integers("output_shape");
+  if (wanted.size() == axes.size() + 2)
+    wanted.erase(wanted.begin(), wanted.begin() + 2);
+  else
+    readList(call, "output_shape", axes.size(), 1);
+  StringRef padding = call.text("auto_pad", "NOTSET");
+  for (auto [index, axis] : enumerate(axes)) {
+    if (build.hasFailed())
+      break;
+    Extent length = image.shape[index + 1];
+    Extent uncut = ((length - 1) * axis.stride) + axis.span() + extra[index];
+    if (!wanted.empty() || padding.starts_with("SAME_")) {
+      Extent total =
+          uncut - (wanted.empty() ? length * axis.stride : wanted[index]);
+      if (!total.isStatic()) {
+        build.fail("with an output_shape, it needs static sizes");
+        break;
+      }
+      // A longer result is filled at its end, and only if it is asked for.
+      int64_t cut = std::max<int64_t>(total.value(), 0);
+      axis.before = (cut + (padding == "SAME_UPPER" ? 0 : 1)) / 2;
+      axis.after = (wanted.empty() ? cut : total) - axis.before;
+    }
+    if (Extent rest = uncut - axis.before - axis.after;
+        !rest.isValid() || (rest.isStatic() && rest.value() < 1))
+      build.fail("its pads leave nothing of " + build.describe({uncut}));
+    axis.after = axis.after - extra[index];
+    if (index + 2 < axes.size()) {
+      image = spread(build, image, index + 1, axis.stride, filling);
+      axis.before = axis.span() - 1 - axis.before;
+      axis.after = axis.span() - axis.after - std::exchange(axis.stride, 1);
+    }
+  }
+  return axes;
+}
+
+Tensor Convolution::convolvePlanes(const Planes &planes) {
+  Extent tap = isTransposed ? weights.shape[0] - 1 - planes.tap : planes.tap;
+  Tensor own = build.reshape(build.slice(weights, 0, tap, 1),
+                             Shape(ArrayRef(weights.shape).drop_front()));
+  Shape shape = planes.resultShape(outputs);
+  if (isTransposed)
+    for (auto [index, axis] : llvm::enumerate(planes.window))
+      shape[index + 1] = ((planes.image.shape[index + 1] - 1) * axis.stride) +
+                         (Extent(planes.size[index] - 1) * axis.dilation) + 1 -
+                         axis.before - axis.after;
+  return build.layer(
+      {planes.image, imageZero, own, weightsZero}, widened(own.type), shape,
+      [&](ArrayBuilder &arrays, ArrayRef<Value> x) {
+        return (isTransposed ? layers::convolveTransposed : layers::convolve)(
+            arrays, samplesOf(planes.image, x[0], x[1]),
+            samplesOf(own, x[2], x[3]), planes.window, groups);
+      });
+}
+
+Tensor Convolution::apply(const Tensor &images, const Tensor &given,
+                          const Tensor &bias) {
+  Tensor image = toChannelsLast(call, images);
+  if (!checkShapes(image, given) ||
+      (bias && !build.expect(bias, {outputs}, "its bias")))
     return {};
-  return rearrange(build, result, [&](const Tensor &part) {
-    Shape shape = {part.shape[0], part.shape[1]};
-    for (const Window &window : windows)
-      shape.push_back(part.shape[2] == result.shape[2] ? window.count : 1);
-    return build.reshape(part, shape);
-  });
+  Tensor stored = given;
+  bool sumsBytes = takeBytes(image, stored);
+  weights = arrangeWeights(foldDequantized(build, stored));
+  Tensor filling = imageZero ? imageZero : build.scalar(0, image.type);
+  Sliding axes = isTransposed ? readTransposed(image, filling)
+                              : readSliding(call, image, kernel);
+  auto ofPlanes = [&](const Planes &planes) { return convolvePlanes(planes); };
+  Tensor sums = slide(build, image, axes, {ofPlanes, "+", filling});
+  if (sumsBytes)
+    sums = dequantize(build,
+                      {.integers = sums, .scale = scale, .isProduct = true});
+  return toChannelsFirst(call, addBias(build, sums, bias, isIntegerBias));
+}
+
+/// In f32.
+static Tensor convolveFloats(const Call &call) {
+  if (!call.areFloats({call[0], call[1], call[2]}))
+    return {};
+  return Convolution(call, /*isIntegerBias=*/false)
+      .apply(call[0], call[1], call[2]);
 }
 
 static Tensor conv(Call &call) {
-  if (!call.areFloats({call[0], call[1], call[2]}))
-    return {};
-  return convert(
-      call.build,
-      convolve(call, call[0], call[1], call[2], /*isIntegerBias=*/false),
-      call[0].type);
+  return convert(call.build, convolveFloats(call), call[0].type);
+}
+
+/// Adds its fourth input, and then applies an activation, whose attributes are
+/// one list.
+static Tensor fusedConv(Call &call) {
+  struct Activation {
+    StringRef name;
+    SmallVector<StringRef, 2> parameters;
+  };
+  const std::array<Activation, 7> activations = {{
+      {"Identity"},
+      {"Relu"},
+      {"Sigmoid"},
+      {"Tanh"},
+      {"LeakyRelu", {"alpha"}},
+      {"HardSigmoid", {"alpha", "beta"}},
+      {"Clip", {"min", "max"}},
+  }};
+  TensorBuilder &build = call.build;
+  StringRef name = call.text("activation", "Identity");
+  const Activation *activation = llvm::find_if(
+      activations, [&](const Activation &each) { return each.name == name; });
+  if (activation == activations.end())
+    return build.fail("its activation '" + name + "' is not supported");
+  const onnx::AttributeProto *list =
+      call.attributes.lookup("activation_params");
+  int count = static_cast<int>(activation->parameters.size());
+  if (count != 0 && (!list || list->floats_size() != count))
+    return build.fail("its activation '" + name + "' needs " + Twine(count) +
+                      " activation_params");
+  std::array<onnx::AttributeProto, 2> values;
+  Attributes attributes;
+  for (int index : llvm::seq(count)) {
+    values[index].set_f(list->floats(index));
+    attributes[activation->parameters[index]] = &values[index];
+  }
+  Tensor sums = convolveFloats(call);
+  if (call[3] && call.haveOneType({call[0], call[3]}) &&
+      build.expect(call[3], sums.shape, "its input 'Z'"))
+    sums = add(build, sums, call[3]);
+  Call inner{call.model, call.node, sums, build, attributes, call.opset};
+  return convert(build, findOp(name)->build(inner), call[0].type);
 }
 
 static Tensor convInteger(Call &call) {
@@ -211,7 +283,7 @@ static Tensor convInteger(Call &call) {
   };
   Tensor images = centered(0);
   Tensor result =
-      convolve(call, images, centered(1), {}, /*isIntegerBias=*/true);
+      Convolution(call, /*isIntegerBias=*/true).apply(images, centered(1), {});
   return result.quantization
              ? result.quantization->integers
              : build.fail("its input must have a single zero point");
@@ -221,7 +293,8 @@ static Tensor qLinearConv(Call &call) {
   Tensor images = dequantizeInput(call, 0, 1);
   Tensor weights = dequantizeInput(call, 3, 0);
   return quantizeOutput(
-      call, convolve(call, images, weights, call[8], /*isIntegerBias=*/true),
+      call,
+      Convolution(call, /*isIntegerBias=*/true).apply(images, weights, call[8]),
       6);
 }
 
@@ -229,7 +302,10 @@ ArrayRef<Op> convolutionOps() {
   static constexpr auto kOps = std::to_array<Op>({
       {"Conv", conv},
       {"ConvInteger", convInteger},
+      {"ConvTranspose", conv},
       {"QLinearConv", qLinearConv},
+      {"com.microsoft.FusedConv", fusedConv},
+      {"com.microsoft.QLinearConv", qLinearConv},
   });
   return kOps;
 }

@@ -2,6 +2,7 @@
 
 #include "../Gelu.h"
 #include "../Importers.h"
+#include "IntegerForms.h"
 #include "epifuse/Dialect/Interface.h"
 #include "epifuse/Support/Error.h"
 
@@ -150,7 +151,8 @@ GraphBuilder::addNode(const onnx::NodeProto &node, Scope &scope,
   if (const LocalFunction *callee = functions.find(node))
     return callFunction(call, *callee, scope.depth + 1);
   const Op *op = findOp(qualifiedNameOf(node));
-  Tensor first = op ? op->build(call) : build.fail("it is not supported");
+  Tensor first =
+      op ? buildKeepingIntegers(*op, call) : build.fail("it is not supported");
   if (!first)
     build.fail("an input that it needs is missing");
   call.moreOutputs.insert(call.moreOutputs.begin(), first);

@@ -113,9 +113,6 @@ static std::string findObstacle(const NodeProto &node) {
   std::string name = qualifiedNameOf(node);
   if (!findOp(name))
     return isIf(node) ? "" : name;
-  const onnx::AttributeProto *group = findAttribute(node, "group");
-  if (StringRef(name).contains("Conv") && group && group->i() > 1)
-    return name + " with groups";
   return "";
 }
 

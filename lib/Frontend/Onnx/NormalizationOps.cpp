@@ -247,6 +247,14 @@ static Tensor batchNormalization(Call &call) {
   Tensor scale = divide(build, byChannel(1), deviation);
   Tensor mean = byChannel(3);
   call.areFloats(call[0]);
+  // A convolution gives a transposed image, and its epilogue is kept short.
+  if (call[0].rank() > 2 && sourceOf(call[0], Origin::Permute)) {
+    Tensor shift = subtract(build, byChannel(2), multiply(build, mean, scale));
+    return build.map({call[0], scale, shift}, call[0].type,
+                     [](ImplicitLocOpBuilder &b, ValueRange x) -> Value {
+                       return math::FmaOp::create(b, x[0], x[1], x[2]);
+                     });
+  }
   Tensor scaled = multiply(build, subtract(build, call[0], mean), scale);
   return add(build, scaled, byChannel(2), call[0].type);
 }

@@ -116,8 +116,8 @@ const Op *findOp(StringRef name) {
     for (ArrayRef<Op> family :
          {activationOps(), arithmeticOps(), attentionOps(), convolutionOps(),
           einsumOps(), fusedAttentionOps(), imageOps(), indexOps(), logicOps(),
-          normalizationOps(), productOps(), quantizationOps(), recurrentOps(),
-          reductionOps(), resizeOps(), shapeOps()})
+          normalizationOps(), poolOps(), productOps(), quantizationOps(),
+          recurrentOps(), reductionOps(), resizeOps(), shapeOps()})
       for (const Op &op : family)
         byName[op.name] = &op;
     return byName;

@@ -41,6 +41,16 @@ inline bool isByte(const Tensor &tensor) {
          (tensor.type == ElementType::I8 || tensor.type == ElementType::U8);
 }
 
+/// Whether `tensor` is dequantized bytes that all have one scale and zero
+/// point.
+inline bool hasUniformBytes(const Tensor &tensor) {
+  return tensor.quantization && tensor.quantization->isUniform() &&
+         isByte(tensor.quantization->integers);
+}
+
+/// Whether `quantize` can take `x`, or a piece of it, from earlier integers.
+bool standsForIntegers(const Tensor &x);
+
 } // namespace epifuse::onnx_import
 
 #endif // EPIFUSE_LIB_FRONTEND_ONNX_QUANTIZATION_H

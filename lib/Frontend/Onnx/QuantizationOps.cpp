@@ -1,9 +1,8 @@
+#include "IntegerForms.h"
 #include "Quantization.h"
 #include "epifuse/Dialect/Scalar.h"
 
-#include <algorithm>
 #include <array>
-#include <cmath>
 
 using namespace mlir;
 using namespace epifuse::scalar;
@@ -93,48 +92,6 @@ Tensor foldDequantized(TensorBuilder &build, const Tensor &tensor) {
     return tensor;
   return scaleIntegers(build, *tensor.quantization, tensor.type,
                        /*folds=*/true);
-}
-
-/// saturate(round(x) + zero), with ties to even. NaN gives the least value, as
-/// in ONNX's reference.
-static Tensor roundToByte(TensorBuilder &build, const Tensor &x,
-                          const Tensor &zero) {
-  auto least = static_cast<float>(rangeOf(zero.type).first);
-  auto greatest = static_cast<float>(rangeOf(zero.type).second);
-  auto fold = [&](ArrayRef<double> x) {
-    return std::fmin(std::fmax(std::nearbyint(x[0]) + x[1], least), greatest);
-  };
-  auto body = [&](ImplicitLocOpBuilder &b, ValueRange elements) -> Value {
-    Scalar value{&b, elements[0]};
-    Scalar offset = -toFloat({&b, elements[1]});
-    Scalar low = offset + least;
-    Scalar high = offset + greatest;
-    value = select(value > low, value, low);
-    value = select(value < high, value, high);
-    // Floats around 3 * 2^22 are integers, so this sum is rounded, and its
-    // lowest bits are the result in two's complement.
-    return arith::AddIOp::create(b, bitsOf(value + 0x3p22F).value, elements[1]);
-  };
-  return build.map({x, zero}, zero.type, body, fold);
-}
-
-Tensor quantize(TensorBuilder &build, const Tensor &x, const Tensor &scale,
-                const Tensor &zero, ElementType type) {
-  Tensor offset = zero ? zero : build.scalar(0, type);
-  if (!isByte(offset) || !isFloat(scale.type))
-    return build.fail("it can quantize only to int8 and uint8, with a scale of "
-                      "floats");
-  // As in QLinearMatMul, a product's sums are scaled once.
-  const Quantization *parts = x.quantization.get();
-  if (parts && parts->isProduct) {
-    Tensor sums = convert(build, parts->integers, ElementType::F32);
-    return roundToByte(
-        build, multiply(build, sums, divide(build, parts->scale, scale)),
-        offset);
-  }
-  return roundToByte(
-      build, divide(build, convert(build, x, scale.type), scale, scale.type),
-      offset);
 }
 
 Tensor rearrange(TensorBuilder &build, const Tensor &tensor,
@@ -267,22 +224,43 @@ static Tensor dynamicQuantizeLinear(Call &call) {
   return parts.integers;
 }
 
-/// ONNX Runtime's QLinear form of an op: each input and then the output has a
-/// scale and a zero point.
-static Tensor inQuantizedForm(Call &call, StringRef name, size_t count) {
+/// A scale or a zero point that holds for a whole tensor.
+static Tensor scalarAt(const Call &call, size_t index) {
+  return call[index] ? call.build.reshape(call[index], {}) : Tensor();
+}
+
+/// ONNX Runtime's QLinear form of an op. It has `count` inputs of bytes from
+/// `first` on, each with its scale and zero point. Any before those are passed
+/// on as `others`. The output's scale and zero point are at `output`.
+static Tensor inQuantizedForm(Call &call, StringRef name, size_t first,
+                              size_t count, size_t output,
+                              ArrayRef<Tensor> others = {}) {
   TensorBuilder &build = call.build;
-  auto parameter = [&](size_t index) {
-    return call[index] ? build.reshape(call[index], {}) : Tensor();
-  };
-  SmallVector<Tensor, 2> floats;
-  for (size_t first = 0; first < 3 * count; first += 3)
-    floats.push_back(dequantize(
-        build, {call[first], parameter(first + 1), parameter(first + 2)}));
-  Call plain = call.with(floats);
-  Tensor result = findOp(name)->build(plain);
-  Tensor scale = parameter(3 * count);
-  return quantize(build, result, scale, parameter((3 * count) + 1),
-                  isByte(call[0]) ? call[0].type : ElementType::U8);
+  auto inputs = llvm::to_vector_of<Tensor, 3>(others);
+  for (size_t index = first; index < first + (3 * count); index += 3)
+    inputs.push_back(dequantize(build, {call[index], scalarAt(call, index + 1),
+                                        scalarAt(call, index + 2)}));
+  Call plain = call.with(inputs);
+  Tensor result = buildKeepingIntegers(*findOp(name), plain);
+  Tensor scale = scalarAt(call, output);
+  return quantize(build, result, scale, scalarAt(call, output + 1),
+                  isByte(call[first]) ? call[first].type : ElementType::U8);
+}
+
+/// The op whose name follows "QLinear", where the output's parameters are last.
+template <size_t Count>
+static Tensor qLinear(Call &call) {
+  StringRef name = call.node.op_type();
+  name.consume_front("QLinear");
+  return inQuantizedForm(call, name, 0, Count, 3 * Count);
+}
+
+static Tensor qLinearConcat(Call &call) {
+  return inQuantizedForm(call, "Concat", 2, call.inputs.size() / 3, 0);
+}
+
+static Tensor qLinearWhere(Call &call) {
+  return inQuantizedForm(call, "Where", 1, 2, 7, call[0]);
 }
 
 ArrayRef<Op> quantizationOps() {
@@ -292,16 +270,15 @@ ArrayRef<Op> quantizationOps() {
       {"QuantizeLinear", quantizeLinear},
       {"com.microsoft.DequantizeLinear", dequantizeLinear},
       {"com.microsoft.QuantizeLinear", quantizeLinear},
-      {"com.microsoft.QLinearAdd",
-       [](Call &call) { return inQuantizedForm(call, "Add", 2); }},
-      {"com.microsoft.QLinearMul",
-       [](Call &call) { return inQuantizedForm(call, "Mul", 2); }},
-      {"com.microsoft.QLinearLeakyRelu",
-       [](Call &call) { return inQuantizedForm(call, "LeakyRelu", 1); }},
-      {"com.microsoft.QLinearSigmoid",
-       [](Call &call) { return inQuantizedForm(call, "Sigmoid", 1); }},
-      {"com.microsoft.QLinearSoftmax",
-       [](Call &call) { return inQuantizedForm(call, "Softmax", 1); }},
+      {"com.microsoft.QLinearAdd", qLinear<2>},
+      {"com.microsoft.QLinearAveragePool", qLinear<1>},
+      {"com.microsoft.QLinearConcat", qLinearConcat},
+      {"com.microsoft.QLinearGlobalAveragePool", qLinear<1>},
+      {"com.microsoft.QLinearLeakyRelu", qLinear<1>},
+      {"com.microsoft.QLinearMul", qLinear<2>},
+      {"com.microsoft.QLinearSigmoid", qLinear<1>},
+      {"com.microsoft.QLinearSoftmax", qLinear<1>},
+      {"com.microsoft.QLinearWhere", qLinearWhere},
   });
   return kOps;
 }
