@@ -49,14 +49,15 @@ static bool isGenerator(linalg::GenericOp nest) {
   return llvm::none_of(nest.getInputs().getTypes(), llvm::IsaPred<ShapedType>);
 }
 
-/// Whether a nest only dequantizes an array of bytes, which are cheaper to keep
-/// and to read than its result.
+/// Whether a nest only widens or dequantizes an array of bytes, which are
+/// cheaper to keep and to read than its result.
 static bool widensBytes(linalg::GenericOp nest) {
   auto arrays = llvm::make_filter_range(nest.getInputs().getTypes(),
                                         llvm::IsaPred<ShapedType>);
-  return asElementwise(nest) && llvm::hasSingleElement(arrays) &&
+  return asElementwise(nest) && !asView(nest) &&
+         llvm::hasSingleElement(arrays) &&
          getElementTypeOrSelf(*arrays.begin()).isInteger(8) &&
-         getElementTypeOrSelf(nest.getResult(0)).isF32() &&
+
          llvm::all_of(nest.getBody()->without_terminator(), [](Operation &op) {
            return isa<arith::ConstantOp, arith::ExtSIOp, arith::ExtUIOp,
                       arith::SubIOp, arith::SIToFPOp, arith::MulFOp>(op);

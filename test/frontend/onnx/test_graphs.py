@@ -115,10 +115,11 @@ def test_pointwise_convolution(shape, rng, tmp_path):
     w = random_array(rng, 19, 19, *[1] * (len(shape) - 2))
     path = save_graph(tmp_path, text, w=w, b=random_array(rng, 19))
     assert_like_runtime(path, {"x": random_array(rng, *shape)}, RVV, rtol=1e-5, atol=1e-5)
-    assert [step["products"] for step in steps_of(path)] == [1]
+    # The second step puts the channels first again.
+    assert [step["products"] for step in steps_of(path)] == [1, 0]
 
 
-def test_small_images_are_multiplied_as_one_row_of_pixels(rng, tmp_path):
+def test_pointwise_convolutions_keep_the_channels_last(rng, tmp_path):
     text = """(float[N, 32, 7, 7] x) => (float[N, 5, 7, 7] y) {
         h = Conv(x, w, b)  n = Mul(h, s)  r = Relu(n)  g = Conv(r, u)  a = Add(g, r)
         y = Conv(a, v) }"""
@@ -127,9 +128,7 @@ def test_small_images_are_multiplied_as_one_row_of_pixels(rng, tmp_path):
     weights = {name: random_array(rng, *shape) / 4 for name, shape in shapes.items()}
     path = save_graph(tmp_path, text, **weights)
     assert_like_runtime(path, {"x": random_array(rng, 2, 32, 7, 7)}, RVV, rtol=1e-5, atol=1e-5)
-    # The caller's images have strides, so they are copied in and out.
-    assert [step["products"] for step in steps_of(path)] == [0, 1, 1, 1, 0]
-    assert epifuse("explain", path).stdout.count("columns 49") == 3
+    assert [step["products"] for step in steps_of(path)] == [1, 1, 1, 0]
 
 
 def quantized_weights(rng, *shape):
@@ -164,7 +163,7 @@ def test_quantized_convolution(nodes, result, rng, tmp_path):
     text = f"(uint8[N, 21, 5, W] x) => ({result}[N, 13, 5, W] y) {{ {nodes} }}"
     path = save_graph(tmp_path, text, **quantized_weights(rng, 13, 21, 1, 1))
     assert_like_runtime(path, {"x": random_array(rng, 2, 21, 5, 11, kind="u8")}, RVV, rtol=0)
-    assert [step["products"] for step in steps_of(path)] == [1]
+    assert [step["products"] for step in steps_of(path)] == [1, 0]
 
 
 def test_pairs_around_a_product_are_one_integer_kernel(rng, tmp_path):

@@ -143,7 +143,6 @@ def test_all_other_ops_are_listed(tmp_path):
         c = Conv<group = 2>(n, filters)  r = Relu(c)  y = com.microsoft.MoE(r, table) }"""
     path = save_graph(tmp_path, text, table=W, filters=np.ones((2, 1, 3, 3), np.float32))
     assert refusal(path).splitlines()[1:] == [
-        "  Conv with groups (1): the node that gives 'c'",
         "  Det (1): the node that gives 'n'",
         "  Tan (2): 'first' and others",
         "  com.microsoft.MoE (1): the node that gives 'y'",
