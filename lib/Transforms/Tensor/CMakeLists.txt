@@ -1,5 +1,6 @@
 epifuse_library(EpifuseTensorTransforms
-  SOURCES BodyBuilder.cpp CheckSupported.cpp ConvertMemrefs.cpp Factor.cpp FoldReshapes.cpp
+  SOURCES BandImages.cpp
+          BodyBuilder.cpp CheckSupported.cpp ConvertMemrefs.cpp Factor.cpp FoldReshapes.cpp
           Fuse.cpp Clusters.cpp InferSizes.cpp Nest.cpp Normalize.cpp Passes.cpp Product.cpp
           FormRows.cpp HiddenKeys.cpp Lookups.cpp Placement.cpp RowsChain.cpp SizeAnalysis.cpp SizeEquations.cpp
           WindowLoops.cpp

@@ -252,6 +252,7 @@ static void absorbStart(linalg::GenericOp op) {
 }
 
 void formRows(Block &block) {
+  bandImages(block);
   llvm::for_each(block.getOps<linalg::GenericOp>(), absorbStart);
   eraseUnusedOps(block);
   DenseSet<Operation *> taken;

@@ -23,6 +23,7 @@ void chooseLayouts(mlir::func::FuncOp function);
 void foldReshapes(mlir::func::FuncOp function);
 void fuse(mlir::Block &block, bool fuseEpilogues);
 mlir::LogicalResult checkSupported(mlir::func::FuncOp function);
+void bandImages(mlir::Block &block);
 void formRows(mlir::Block &block);
 
 } // namespace epifuse
