@@ -12,24 +12,22 @@ using namespace mlir;
 namespace epifuse {
 
 /// A copy of up to this many vectors is written out.
-static constexpr int64_t kMostUnrolled = 4;
+static constexpr int64_t kMostUnrolled = 8;
 
-/// Vectors of a cache line, but no longer than `length`.
+/// A vector of a fixed length must fit `length`, and any other should cover it.
 static int64_t chooseLmul(const Target &target, Type element, Index length) {
   const InstructionSet &machine = target.instructions;
   if (machine.lanes == 1)
     return 1;
   int64_t lanes = target.tuning.vectorBits / 32;
-  int64_t lmul =
-      machine.scalable
-          ? machine.maxLmul
-          : std::max<int64_t>(kCacheLine / bytesOf(element) / lanes, 1);
-  // A vector of a fixed length must fit, and any other just has to cover.
   int64_t most = length.constant().value_or(lanes * 2);
-  while (lmul > 1 &&
-         (machine.scalable ? lanes * lmul / 2 >= most : lanes * lmul > most))
-    lmul /= 2;
-  return lmul;
+  if (machine.scalable)
+    return std::clamp<int64_t>(
+        llvm::PowerOf2Ceil(llvm::divideCeil(most, lanes)), 1, machine.maxLmul);
+  int64_t lmul = 4 / bytesOf(element);
+  if (most > lanes * lmul * kMostUnrolled)
+    return lmul * 2;
+  return std::clamp<int64_t>(llvm::bit_floor<uint64_t>(most / lanes), 1, lmul);
 }
 
 namespace {
@@ -84,25 +82,33 @@ private:
     bool isSplit = !firstDepth.is(0);
     Index from = isSplit ? max(Index(0) - k, 0) : 0;
     Index to = min(depth - k, length);
-    Condition isWhole = hasRow && equal(to - from, length);
-    emitFor(b, begin, end, 1, [&](Index window) {
+    auto gather = [&](Index window, bool isInner) {
       Index x = across.pixelAt(window, tap[1]);
       Value in = advance(b, source, x * across.pitch);
       Value out = advance(b, destination, window * pitch);
-      emitIf(
-          b, isWhole && across.holds(x, taps),
-          [&] { move(in, out, 0, length); },
-          [&] {
-            Index inside =
-                min(max(from, (Index(0) - x) * geometry.channels), to);
-            Index beyond = select(
-                hasRow,
-                min(max(inside, (across.length - x) * geometry.channels), to),
-                inside);
-            move(geometry.fill, out, from, inside);
-            move(in, out, inside, beyond);
-            move(geometry.fill, out, beyond, to);
-          });
+      if (isInner)
+        return move(in, out, 0, length);
+      auto reach = [&](Index least, Index pixel) {
+        return min(max(least, (pixel - x) * geometry.channels), to);
+      };
+      Index inside = reach(from, 0);
+      Index beyond = select(hasRow, reach(inside, across.length), inside);
+      move(geometry.fill, out, from, inside);
+      move(in, out, inside, beyond);
+      move(geometry.fill, out, beyond, to);
+    };
+
+    // The inner windows have all of this run in the image.
+    auto firstFrom = [&](Index pixel, Index least) {
+      Index distance = max(pixel - across.pixelAt(0, tap[1]), 0);
+      return min(max(least, ceilDiv(distance, across.stride)), end);
+    };
+    Index inner = firstFrom(0, begin);
+    Index outer = select(hasRow && equal(to - from, length),
+                         firstFrom(across.length - taps + 1, inner), inner);
+    emitFor(b, inner, outer, 1, [&](Index window) { gather(window, true); });
+    emitFor(b, begin, end - (outer - inner), 1, [&](Index number) {
+      gather(number + select(number < inner, 0, outer - inner), false);
     });
   }
 
