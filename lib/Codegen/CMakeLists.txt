@@ -14,6 +14,7 @@ epifuse_library(EpifuseCodegen
     Loop/ChainsInLanes.cpp
     Rows/Bands.cpp Rows/Step.cpp Rows/Tile.cpp
     Recurrence/Step.cpp Recurrence/Tile.cpp
+    Winograd/Patches.cpp Winograd/Step.cpp Winograd/Tile.cpp Winograd/Transforms.cpp
     Lower/ConvertToLLVM.cpp Lower/ExpandHalves.cpp Lower/LowerAccesses.cpp Lower/LowerVectors.cpp
     Lower/Outline.cpp
   LINK

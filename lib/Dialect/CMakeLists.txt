@@ -1,6 +1,6 @@
 epifuse_library(EpifuseDialect
   SOURCES Attributes.cpp EpifuseOps.cpp Interface.cpp KernelOps.cpp RowsOp.cpp Schedule.cpp Step.cpp
-          WindowOps.cpp
+          WindowOps.cpp WinogradOp.cpp
           RecurrenceOps.cpp
   LINK EpifuseSizes EpifuseTarget MLIRDestinationStyleOpInterface MLIRFuncDialect
-       MLIRInferTypeOpInterface MLIRLLVMDialect)
+       MLIRInferTypeOpInterface MLIRLinalgDialect MLIRLLVMDialect)

@@ -25,8 +25,10 @@ void EpifuseDialect::initialize() {
 
 Operation *epifuse::createProductStep(OpBuilder &builder, Location loc,
                                       const ProductParts &parts) {
-  return MatmulOp::create(builder, loc, parts.outputs.getTypes(), parts.lhs,
-                          parts.rhs, parts.starts, parts.inputs, parts.outputs,
+  SmallVector<Type> results = llvm::filter_to_vector(parts.outputs.getTypes(),
+                                                     llvm::IsaPred<TensorType>);
+  return MatmulOp::create(builder, loc, results, parts.lhs, parts.rhs,
+                          parts.starts, parts.inputs, parts.outputs,
                           parts.lhsZero, parts.rhsZeros, parts.scales,
                           builder.getAffineMapArrayAttr(parts.maps),
                           parts.lhsUnsigned, parts.rhsUnsigned);

@@ -1,6 +1,7 @@
 #include "epifuse/Dialect/KernelOps.h"
 
 #include "epifuse/Dialect/WindowOps.h"
+#include "epifuse/Dialect/WinogradOp.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -19,6 +20,7 @@ void EpifuseDialect::registerKernelOps() {
 #define GET_OP_LIST
 #include "epifuse/Dialect/WindowOps.cpp.inc"
       >();
+  addOperations<WinogradOp>();
 }
 
 LogicalResult WeightOp::verify() {

@@ -1,6 +1,7 @@
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Loops.h"
 #include "epifuse/Dialect/RecurrenceOps.h"
+#include "epifuse/Dialect/WinogradOp.h"
 
 using namespace mlir;
 
@@ -26,20 +27,27 @@ void RowsOp::getEffects(
 }
 
 SmallVector<std::optional<unsigned>> findOuterLoops(StepOpInterface step) {
-  auto rows = dyn_cast<RowsOp>(step->getParentOp());
+  ArrayAttr maps;
+  if (auto rows = dyn_cast<RowsOp>(step->getParentOp()))
+    maps = rows.getIndexingMaps();
+  else if (auto winograd = dyn_cast<WinogradOp>(step->getParentOp()))
+    maps = winograd.getIndexingMaps();
+  auto mapOf = [&](Value argument) {
+    unsigned number = cast<BlockArgument>(argument).getArgNumber();
+    return cast<AffineMapAttr>(maps[number]).getValue();
+  };
   SmallVector<std::optional<unsigned>> loops;
   for (auto [argument, dimension] : findLoopExtents(step)) {
-    if (!rows) {
+    if (!maps) {
       bool isRow = argument &&
                    cast<ShapedType>(argument.getType()).isDynamicDim(dimension);
       loops.push_back(isRow ? std::optional(RecurrenceOp::kRowLoop)
                             : std::nullopt);
       continue;
     }
-    auto outer = argument
-                     ? dyn_cast<AffineDimExpr>(
-                           rows.getIndexingMap(argument).getResult(dimension))
-                     : nullptr;
+    auto outer =
+        argument ? dyn_cast<AffineDimExpr>(mapOf(argument).getResult(dimension))
+                 : nullptr;
     loops.push_back(outer ? std::optional(outer.getPosition()) : std::nullopt);
   }
   return loops;
@@ -48,6 +56,9 @@ SmallVector<std::optional<unsigned>> findOuterLoops(StepOpInterface step) {
 Value findSource(Value array) {
   auto argument = dyn_cast<BlockArgument>(array);
   Operation *outer = argument ? argument.getOwner()->getParentOp() : nullptr;
+  if (isa_and_present<WinogradOp>(outer) &&
+      argument.getArgNumber() < outer->getNumOperands())
+    return outer->getOperand(argument.getArgNumber());
   auto rows = dyn_cast_if_present<RowsOp>(outer);
   if (rows ? llvm::is_contained(rows.getTemporaries(), argument)
            : !isa_and_present<RecurrenceOp>(outer))

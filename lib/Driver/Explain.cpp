@@ -232,6 +232,8 @@ json::Value epifuse::toJSON(const Explanation &explanation) {
     if (step.rowsStep)
       object["rows"] = json::Object{{"step", *step.rowsStep},
                                     {"skips_hidden_keys", step.skipsHidden}};
+    if (step.winogradPatch)
+      object["winograd_patch"] = step.winogradPatch;
     if (step.products == 0) {
       object["reason"] = step.reason;
     } else {

@@ -27,6 +27,10 @@ static void addPassesFor(Stage stage, OpPassManager &modulePM,
     addFusionPasses(modulePM, options.fuse);
     return;
   case Stage::Planned:
+    // Its bands cannot shrink to fit a small workspace.
+    if (options.plan.reassociate &&
+        options.plan.maxWorkspace.value_or(INT64_MAX) >= INT64_MAX)
+      modulePM.addPass(createFormWinogradPass());
     if (options.fuse)
       modulePM.addPass(createFormRowsPass());
     // The planner counts the registers that the expanded activations need.

@@ -82,7 +82,7 @@ LogicalResult StepReporter::report(CompiledKernel &kernel) {
            llvm::zip_equal(findOuterLoops(part), findLoopExtents(part))) {
         auto [array, dimension] = extent;
         if (loop)
-          own.push_back(extents[*loop]);
+          own.push_back(whole.extents[*loop]);
         else
           own.push_back(
               array ? cast<ShapedType>(array.getType()).getDimSize(dimension)

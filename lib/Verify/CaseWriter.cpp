@@ -171,6 +171,11 @@ float CaseWriter::toleranceFor(const Binding &binding) const {
     if (step.products > 0)
       depth += static_cast<float>(step.extents.back().evaluate(binding.sizes));
   float magnitude = depth;
+  // Winograd's transforms round as much as a sum of this many more terms.
+  constexpr float kTransformDepth = 256;
+  for (const StepReport &step : kernel.steps)
+    if (step.products > 0 && step.winogradPatch)
+      depth += kTransformDepth;
   // The least difference between two sums can change how a result is rounded.
   float rounding = 0;
   for (const Array &result : binding.results) {

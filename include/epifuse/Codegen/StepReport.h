@@ -62,6 +62,8 @@ struct StepReport {
   std::string rowsSummary;
   /// Whether it leaves out the columns that a mask hides from a softmax.
   bool skipsHidden = false;
+  /// The side of a patch, if it is part of a Winograd convolution, or else 0.
+  int64_t winogradPatch = 0;
 };
 
 } // namespace epifuse

@@ -14,12 +14,14 @@ void registerProductStep(mlir::DialectRegistry &registry);
 void registerLoopStep(mlir::DialectRegistry &registry);
 void registerRowsStep(mlir::DialectRegistry &registry);
 void registerRecurrenceStep(mlir::DialectRegistry &registry);
+void registerWinogradStep(mlir::DialectRegistry &registry);
 
 inline void registerSteps(mlir::DialectRegistry &registry) {
   registerProductStep(registry);
   registerLoopStep(registry);
   registerRowsStep(registry);
   registerRecurrenceStep(registry);
+  registerWinogradStep(registry);
 }
 
 } // namespace epifuse

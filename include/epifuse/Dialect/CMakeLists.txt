@@ -6,6 +6,7 @@ epifuse_tablegen(KernelOps.td KernelOps.h.inc -gen-op-decls KernelOps.cpp.inc -g
 epifuse_tablegen(WindowOps.td WindowOps.h.inc -gen-op-decls WindowOps.cpp.inc -gen-op-defs)
 epifuse_tablegen(RecurrenceOps.td
   RecurrenceOps.h.inc -gen-op-decls RecurrenceOps.cpp.inc -gen-op-defs)
+epifuse_tablegen(WinogradOp.td WinogradOp.h.inc -gen-op-decls WinogradOp.cpp.inc -gen-op-defs)
 epifuse_tablegen(Attributes.td
   Attributes.h.inc -gen-attrdef-decls Attributes.cpp.inc -gen-attrdef-defs
   Enums.h.inc -gen-enum-decls Enums.cpp.inc -gen-enum-defs)

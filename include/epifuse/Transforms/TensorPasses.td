@@ -39,6 +39,15 @@ def FormRowsPass : TensorPass<"epifuse-form-rows"> {
   }];
 }
 
+def FormWinogradPass : TensorPass<"epifuse-form-winograd"> {
+  let summary = "Computes 3x3 convolutions by Winograd's algorithm";
+  let description = [{
+    A product of the 3x3 windows of an f32 image, at a stride of 1, with
+    constant weights becomes an `epifuse.winograd` where that is quicker. This
+    changes the bits of its sums. Expects the output of `epifuse-fuse`.
+  }];
+}
+
 def InferSizesPass : TensorPass<"epifuse-infer-sizes"> {
   let summary = "Finds which `?` sizes are equal, and names them";
   let description = [{

@@ -4,7 +4,7 @@ epifuse_library(EpifuseTensorTransforms
           Fuse.cpp Clusters.cpp InferSizes.cpp Nest.cpp Normalize.cpp Passes.cpp Product.cpp
           FormRows.cpp HiddenKeys.cpp Lookups.cpp Placement.cpp RowsChain.cpp SizeAnalysis.cpp SizeEquations.cpp
           WindowLoops.cpp
-          ChooseLayouts.cpp Layout.cpp
+          ChooseLayouts.cpp FormWinograd.cpp Layout.cpp
   LINK EpifuseDialect EpifuseMathTransforms MLIRBufferizationDialect MLIRControlFlowDialect
        MLIRLinalgDialect MLIRMathDialect MLIRPass MLIRSCFDialect MLIRTensorUtils)
 # `Extent{1}` is the static size 1.

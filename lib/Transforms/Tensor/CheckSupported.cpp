@@ -4,6 +4,7 @@
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Interface.h"
 #include "epifuse/Dialect/RecurrenceOps.h"
+#include "epifuse/Dialect/WinogradOp.h"
 #include "epifuse/Support/Constants.h"
 #include "epifuse/Transforms/SizeAnalysis.h"
 
@@ -157,7 +158,7 @@ static LogicalResult checkSplats(func::FuncOp function) {
 /// Checks the scalar code of a step, or that of each step in its band.
 static LogicalResult checkStep(Operation *step) {
   Block &body = step->getRegion(0).front();
-  if (!isa<RowsOp, RecurrenceOp>(step))
+  if (!isa<RowsOp, RecurrenceOp, WinogradOp>(step))
     return checkBody(body);
   for (Operation &part : body) {
     if (isa<ColumnsOp>(part))

@@ -2,6 +2,7 @@
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Interface.h"
 #include "epifuse/Dialect/RecurrenceOps.h"
+#include "epifuse/Dialect/WinogradOp.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -76,7 +77,7 @@ Operation *findUnconvertibleMemrefUse(func::FuncOp function) {
   Operation *found = nullptr;
   function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
     // The memrefs in their regions are parts of tensors.
-    if (isa<RowsOp, RecurrenceOp>(op) && !touchesMemref(op))
+    if (isa<RowsOp, RecurrenceOp, WinogradOp>(op) && !touchesMemref(op))
       return WalkResult::skip();
     if (!touchesMemref(op) ||
         (op->getParentOp() == function && isConvertible(op)))

@@ -2,6 +2,7 @@
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Interface.h"
 #include "epifuse/Dialect/RecurrenceOps.h"
+#include "epifuse/Dialect/WinogradOp.h"
 #include "epifuse/Transforms/TensorPasses.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -21,6 +22,7 @@ namespace epifuse {
 #define GEN_PASS_DEF_CONVERTMEMREFSPASS
 #define GEN_PASS_DEF_CONVERTLOOKUPSPASS
 #define GEN_PASS_DEF_FORMROWSPASS
+#define GEN_PASS_DEF_FORMWINOGRADPASS
 #define GEN_PASS_DEF_INFERSIZESPASS
 #define GEN_PASS_DEF_NORMALIZEPASS
 #define GEN_PASS_DEF_CHOOSELAYOUTSPASS
@@ -46,7 +48,7 @@ static SmallVector<Block *> findLinalgBlocks(ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>())
     function.walk([&](Block *block) {
       if (block->getParentOp() == function ||
-          (!isa<RowsOp, RecurrenceOp>(block->getParentOp()) &&
+          (!isa<RowsOp, RecurrenceOp, WinogradOp>(block->getParentOp()) &&
            llvm::any_of(*block, llvm::IsaPred<linalg::LinalgOp>)))
         blocks.push_back(block);
     });
@@ -113,6 +115,14 @@ struct CheckSupportedPass : impl::CheckSupportedPassBase<CheckSupportedPass> {
       if (failed(checkSupported(function)))
         signalPassFailure();
     markAllAnalysesPreserved();
+  }
+};
+
+struct FormWinogradPass : impl::FormWinogradPassBase<FormWinogradPass> {
+  void runOnOperation() override {
+    for (func::FuncOp function : findEntryPoints(getOperation()))
+      if (function->hasAttr(kSizesAttr))
+        formWinograd(function.front());
   }
 };
 

@@ -24,6 +24,7 @@ void foldReshapes(mlir::func::FuncOp function);
 void fuse(mlir::Block &block, bool fuseEpilogues);
 mlir::LogicalResult checkSupported(mlir::func::FuncOp function);
 void bandImages(mlir::Block &block);
+void formWinograd(mlir::Block &block);
 void formRows(mlir::Block &block);
 
 } // namespace epifuse
