@@ -87,7 +87,7 @@ Value LayoutChooser::reshape(Value tensor, ArrayRef<Extent> shape) {
   SymbolicShape own = sizes.getShape(tensor);
   if (llvm::equal(own, shape))
     return tensor;
-  if (Layout::inOrder(own).parts == Layout::inOrder(shape).parts)
+  if (own.empty() || shape.empty())
     return record(createCopy(b, b.getLoc(), tensor, createEmpty(tensor, shape))
                       .getResult(0),
                   shape);
@@ -134,7 +134,15 @@ Value LayoutChooser::createView(Value tensor, const Layout &layout,
 Stored LayoutChooser::find(Value value) const {
   if (auto found = reordered.find(value); found != reordered.end())
     return found->second;
-  return {value, Layout::inOrder(sizes.getShape(value))};
+  // A signal is reshaped from the image of one row that the next window needs.
+  Layout layout = Layout::inOrder(sizes.getShape(value));
+  Value source = value;
+  while (isReshape(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
+  if (Layout before = Layout::inOrder(sizes.getShape(source));
+      before.parts == layout.parts && before.axes.size() > layout.axes.size())
+    return {source, before};
+  return {value, layout};
 }
 
 std::optional<Aligned> LayoutChooser::findAligned(Value value) const {
