@@ -9,7 +9,6 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 
@@ -48,6 +47,7 @@ private:
   FailureOr<Value> convolve();
   FailureOr<Value> pool();
   Value split(Value result, SmallVectorImpl<AffineExpr> &indices);
+  Value restoreLayout(Value result);
   void store(Value result);
 
   linalg::LinalgOp op;
@@ -345,10 +345,43 @@ Value WindowRewriter::split(Value result,
   return tensor::ExpandShapeOp::create(b, type, result, runs, sizes);
 }
 
-/// Writing into `outs` also states that it has the sizes of `result`.
-void WindowRewriter::store(Value result) {
+/// Computes each element of `output` from that of `input` at `map`, and itself.
+static linalg::GenericOp createLoop(ImplicitLocOpBuilder &b, Value input,
+                                    AffineMap map, Value output,
+                                    ArrayBuilder::Body body) {
+  auto build = [&](OpBuilder &nested, Location loc, ValueRange elements) {
+    ImplicitLocOpBuilder scalars(loc, nested);
+    linalg::YieldOp::create(scalars, body(scalars, elements));
+  };
+  SmallVector<Type> results(isa<TensorType>(output.getType()) ? 1 : 0,
+                            output.getType());
+  SmallVector<AffineMap> maps{map, b.getMultiDimIdentityMap(map.getNumDims())};
+  SmallVector<utils::IteratorType> loops(map.getNumDims(),
+                                         utils::IteratorType::parallel);
+  return linalg::GenericOp::create(b, results, input, output, maps, loops,
+                                   build);
+}
+
+/// This is an op of its own, so that the next convolution can cancel it.
+Value WindowRewriter::restoreLayout(Value result) {
   SmallVector<AffineExpr> indices;
   result = split(result, indices);
+  unsigned rank = op.getRank(init);
+  AffineMap map = AffineMap::get(rank, 0, indices, b.getContext());
+  if (map.isIdentity())
+    return result;
+  ArrayBuilder::Sizes sizes(rank);
+  for (auto [index, size] : llvm::zip_equal(indices, arrays.sizesOf(result)))
+    if (auto axis = dyn_cast<AffineDimExpr>(index))
+      sizes[axis.getPosition()] = size;
+  Value empty = tensor::EmptyOp::create(b, sizes, getElementTypeOrSelf(result));
+  return createLoop(b, result, map, empty,
+                    [](ImplicitLocOpBuilder &, ValueRange x) { return x[0]; })
+      .getResult(0);
+}
+
+/// Writing into `outs` also states that it has the sizes of `result`.
+void WindowRewriter::store(Value result) {
   if (op.hasPureBufferSemantics()) {
     auto type = cast<RankedTensorType>(result.getType());
     result = bufferization::ToBufferOp::create(
@@ -359,23 +392,18 @@ void WindowRewriter::store(Value result) {
   bool startsAnew =
       findFilling(init->get()) ==
       arith::getIdentityValueAttr(body.reduction, type, b, b.getLoc());
-  auto combine = [&](OpBuilder &nested, Location loc, ValueRange x) {
-    ImplicitLocOpBuilder scalars(loc, nested);
+  auto combine = [&](ImplicitLocOpBuilder &scalars, ValueRange x) {
     Value element = x[0];
     if (!startsAnew)
-      element = arith::getReductionOp(body.reduction, scalars, loc, element,
-                                      widen(scalars, x[1]));
+      element = arith::getReductionOp(body.reduction, scalars, b.getLoc(),
+                                      element, widen(scalars, x[1]));
     if (element.getType() != type)
       element = arith::TruncFOp::create(scalars, type, element);
-    linalg::YieldOp::create(scalars, element);
+    return element;
   };
-  unsigned rank = op.getRank(init);
-  SmallVector<AffineMap> maps{AffineMap::get(rank, 0, indices, b.getContext()),
-                              b.getMultiDimIdentityMap(rank)};
-  SmallVector<utils::IteratorType> parallel(rank,
-                                            utils::IteratorType::parallel);
-  op->replaceAllUsesWith(linalg::GenericOp::create(
-      b, op->getResultTypes(), result, init->get(), maps, parallel, combine));
+  op->replaceAllUsesWith(createLoop(b, result,
+                                    b.getMultiDimIdentityMap(op.getRank(init)),
+                                    init->get(), combine));
   op->erase();
 }
 
@@ -383,7 +411,7 @@ LogicalResult WindowRewriter::rewrite() {
   FailureOr<Value> result = body.filter ? convolve() : pool();
   if (failed(result))
     return failure();
-  store(*result);
+  store(restoreLayout(*result));
   return success();
 }
 
