@@ -114,10 +114,26 @@ def test_static_sizes(name):
             runner.sweep([{}])
 
 
-@pytest.mark.parametrize("name", ["dense", "bytes"])
-def test_weights_that_the_caller_packs(name):
-    with build(USUAL[name], "host", pack="w").start() as runner:
+# Whether the weights become panels, and not dense rows.
+PACKED = {
+    "dense": (DENSE, True),
+    "bytes": (program("conv2d(x, w, padding=1)", "x=BxHxWx8:i8 w=3x3x8xN:u8", "BxHxWxN:i32"), True),
+    "odd bytes": (OTHERS["signed bytes"], None),
+    "depthwise": (DEPTHWISE, False),
+    "grouped": (OTHERS["grouped"], None),
+    **{name: (OTHERS[name], True) for name in ("pointwise", "run-time channels", "halves")},
+}
+
+
+@pytest.mark.parametrize("target", ["host", "riscv64"])
+@pytest.mark.parametrize("name", PACKED)
+def test_weights_that_the_caller_packs(name, target):
+    layer, in_panels = PACKED[name]
+    with build(layer, target, pack="w").start() as runner:
         runner.sweep(CASES)
+        layout = runner.pack("w", runner.random_operands(**CASES[0])["w"])[7]
+        assert in_panels in (None, layout % 2)
+        assert "copies an array" not in runner.kernel.planned
 
 
 @pytest.mark.parametrize("name", USUAL)

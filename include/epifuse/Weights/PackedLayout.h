@@ -22,6 +22,8 @@ struct PackedLayout {
   /// In panels of columns, or else in plain rows.
   bool inPanels = false;
   llvm::SmallVector<unsigned> batch;
+  /// Those of a filter that are joined in front of `depth`.
+  llvm::SmallVector<unsigned, 2> taps;
   std::optional<unsigned> depth;
   std::optional<unsigned> column;
 

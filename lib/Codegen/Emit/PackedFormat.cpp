@@ -46,29 +46,66 @@ static int64_t identityOf(uint8_t tag, const PackedLayout &layout) {
   return kMagic | kVersion << 32 | int64_t{tag} << 40 | type << 48 | form << 56;
 }
 
+static std::shared_ptr<Packer> findPackerFor(OpOperand &use);
+
+static std::shared_ptr<Packer> findCommonPacker(Value array) {
+  std::shared_ptr<Packer> first;
+  Operation *firstReader = nullptr;
+  for (OpOperand &use : array.getUses()) {
+    if (isa<tensor::DimOp>(use.getOwner()))
+      continue;
+    std::shared_ptr<Packer> packer = findPackerFor(use);
+    if (!packer || (first && first->layout != packer->layout))
+      return nullptr;
+    if (!first || use.getOwner()->isBeforeInBlock(firstReader))
+      std::tie(first, firstReader) = std::pair(packer, use.getOwner());
+  }
+  return first;
+}
+
+/// The packer for a convolution's weights, which it reads as one matrix.
+static std::shared_ptr<Packer>
+findFilterPacker(tensor::CollapseShapeOp matrix) {
+  ArrayRef<int64_t> shape = matrix.getSrcType().getShape();
+  SmallVector<ReassociationIndices, 4> runs = matrix.getReassociationIndices();
+  if (shape.size() != 4 || runs.size() != 2 || runs.back().size() != 1)
+    return nullptr;
+  std::shared_ptr<Packer> packer = findCommonPacker(matrix);
+  if (!packer || packer->layout.depth != 0 || packer->layout.column != 1)
+    return nullptr;
+  // Each tap is packed by itself, so no element may span two.
+  PackedLayout &layout = packer->layout;
+  int64_t channels = shape.drop_back().back();
+  if (layout.elementDepth != 1 &&
+      (ShapedType::isDynamic(channels) || channels % layout.elementDepth != 0))
+    return nullptr;
+  layout.taps = llvm::to_vector<2>(llvm::seq<unsigned>(shape.size()));
+  layout.column = layout.taps.pop_back_val();
+  layout.depth = layout.taps.pop_back_val();
+  return packer;
+}
+
+static std::shared_ptr<Packer> findPackerFor(OpOperand &use) {
+  if (auto matrix = dyn_cast<tensor::CollapseShapeOp>(use.getOwner()))
+    return findFilterPacker(matrix);
+  auto step = dyn_cast<StepOpInterface>(use.getOwner());
+  return step ? step.getPacker(use) : nullptr;
+}
+
 std::shared_ptr<Packer> findPacker(BlockArgument argument) {
   auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
   if (!function || !function.getArgAttr(argument.getArgNumber(), kPackedAttr))
     return nullptr;
-  std::shared_ptr<Packer> first;
-  Operation *firstReader = nullptr;
-  for (OpOperand &use : argument.getUses()) {
-    if (isa<tensor::DimOp>(use.getOwner()))
-      continue;
-    auto step = dyn_cast<StepOpInterface>(use.getOwner());
-    std::shared_ptr<Packer> packer = step ? step.getPacker(use) : nullptr;
-    if (!packer || (first && first->layout != packer->layout))
-      return nullptr;
-    if (!first || step->isBeforeInBlock(firstReader))
-      std::tie(first, firstReader) = std::pair(packer, use.getOwner());
-  }
-  return first;
+  return findCommonPacker(argument);
 }
 
 bool isPackedAhead(Value matrix) {
   matrix = findSource(matrix);
   if (isView(matrix))
     return matrix.getDefiningOp<PackedMatrixOp>() != nullptr;
+  if (auto joined = matrix.getDefiningOp<tensor::CollapseShapeOp>();
+      joined && isa<BlockArgument>(joined.getSrc()))
+    matrix = joined.getSrc();
   if (auto argument = dyn_cast<BlockArgument>(matrix))
     return findPacker(argument) != nullptr;
   return matrix.getDefiningOp<arith::ConstantOp>() != nullptr;
@@ -84,8 +121,10 @@ static Indices extentsOf(const PackedLayout &layout, ArrayRef<Index> sizes) {
   Index matrices = 1;
   for (unsigned dimension : layout.batch)
     matrices = matrices * sizes[dimension];
-  return {matrices, entryOr1(sizes, layout.depth),
-          entryOr1(sizes, layout.column)};
+  Index depth = entryOr1(sizes, layout.depth);
+  for (unsigned dimension : layout.taps)
+    depth = depth * sizes[dimension];
+  return {matrices, depth, entryOr1(sizes, layout.column)};
 }
 
 Indices packedShape(const PackedLayout &layout, ArrayRef<Index> sizes,
@@ -149,19 +188,44 @@ static void forEachMatrix(Emitter &b, const PackedLayout &layout, Value array,
   });
 }
 
+/// The taps of a caller's filter may lie anywhere, so each is packed into its
+/// rows of one panel at a time.
+static void packTaps(Emitter &b, const Packer &packer, Value filter,
+                     Value panels, Value sums) {
+  PackedLayout byTap = packer.layout;
+  byTap.batch.assign(byTap.taps);
+  Index width = sizeOf(b, panels, 2);
+  Index updates = sizeOf(b, filter, *byTap.depth) / byTap.elementDepth;
+  Index columns = sizeOf(b, filter, *byTap.column);
+  forEachMatrix(b, byTap, filter, [&](Value matrix, Index tap) {
+    emitFor(b, 0, columns, width, [&](Index column) {
+      Indices part{sizeOf(b, matrix, 0), min(width, columns - column)};
+      packer.emitPanels(b, slice(b, matrix, {0, column}, part),
+                        slice(b, panels, {column / width, tap * updates, 0},
+                              {1, updates, width}),
+                        {});
+    });
+  });
+  // With no rows left to pack, this only sums the columns.
+  if (sums)
+    packer.emitPanels(b, reshapeView(b, filter, {0, columns}, {columns, 1}),
+                      panels, sums);
+}
+
 static void packPanels(Emitter &b, const Packer &packer, Index width,
                        Value array, Value data) {
   const PackedLayout &layout = packer.layout;
   Indices shape = packedShape(layout, sizesOf(b, array), width);
   Indices sizes{shape[2] / width, shape[1], width};
   Value first = makeView(b, data, layout.element, sizes, denseStrides(sizes));
+  Value sums =
+      layout.hasColumnSums ? columnSumsOf(b, layout, shape, data) : Value();
+  if (!layout.taps.empty())
+    return packTaps(b, packer, array, first, sums);
   forEachMatrix(b, layout, array, [&](Value matrix, Index number) {
     Value panels = advance(b, first, number * shape[1] * shape[2]);
-    Value sums;
-    if (layout.hasColumnSums)
-      sums =
-          advance(b, columnSumsOf(b, layout, shape, data), number * shape[2]);
-    packer.emitPanels(b, matrix, panels, sums);
+    packer.emitPanels(b, matrix, panels,
+                      sums ? advance(b, sums, number * shape[2]) : sums);
   });
 }
 

@@ -171,6 +171,19 @@ private:
     return copy->getResult(0);
   }
 
+  /// Only intermediate results and packed operands are collapsed. Those are
+  /// dense, or the panels of this very matrix.
+  Value viewCollapsed(tensor::CollapseShapeOp collapse) {
+    Value source = viewOf(collapse.getSrc());
+    auto packed = source.getDefiningOp<PackedMatrixOp>();
+    if (!packed)
+      return denseView(source, collapse);
+    ShapedType type = collapse.getType();
+    return PackedMatrixOp::create(
+        b, MemRefType::get(type.getShape(), type.getElementType()),
+        packed.getPanels(), packed.getWidth(), valuesOf(b, shapeOf(collapse)));
+  }
+
   Value makeViewOf(Value tensor) {
     Operation *op = tensor.getDefiningOp();
     if (!isa<ShapedType>(tensor.getType()))
@@ -183,9 +196,8 @@ private:
                     valuesOfMixed(slice.getMixedStrides()));
     if (auto windows = dyn_cast<WindowsOp>(op))
       return viewWindows(windows);
-    // Only intermediate results are collapsed, and those are dense.
     if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op))
-      return denseView(viewOf(collapse.getSrc()), tensor);
+      return viewCollapsed(collapse);
 
     auto expand = cast<tensor::ExpandShapeOp>(op);
     Value source = viewOf(expand.getSrc());

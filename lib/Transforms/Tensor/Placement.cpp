@@ -60,6 +60,16 @@ static void copy(OpOperand &use, const Twine &reason) {
   use.set(op.getResult(0));
 }
 
+static bool hasCallersStrides(Value array) {
+  auto argument = dyn_cast<BlockArgument>(array);
+  if (!argument)
+    return false;
+  auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  return !function || !argument.getOwner()->isEntryBlock() ||
+         getElementTypeOrSelf(array).isInteger(4) ||
+         !function.getArgAttr(argument.getArgNumber(), kPackedAttr);
+}
+
 void copyWhereNeeded(Block &block) {
   DenseSet<Value> placed;
   auto place = [&](OpOperand &use, StringRef where, StringRef twice) {
@@ -84,7 +94,7 @@ void copyWhereNeeded(Block &block) {
     Value source = collapse.getSrc();
     while (auto expand = source.getDefiningOp<tensor::ExpandShapeOp>())
       source = expand.getSrc();
-    if (isa<BlockArgument>(source) || placed.contains(source) ||
+    if (hasCallersStrides(source) || placed.contains(source) ||
         source.getDefiningOp<tensor::ExtractSliceOp>())
       copy(collapse.getSrcMutable(),
            "copies an array with strides so that its dimensions can be joined");

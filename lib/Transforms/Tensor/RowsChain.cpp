@@ -28,6 +28,8 @@ bool RowsChain::isNeededOutside(Value value) const {
 }
 
 bool mayBePacked(Value weights) {
+  if (auto matrix = weights.getDefiningOp<tensor::CollapseShapeOp>())
+    weights = matrix.getSrc();
   auto argument = dyn_cast<BlockArgument>(weights);
   if (!argument)
     return weights.getDefiningOp<arith::ConstantOp>() != nullptr;
