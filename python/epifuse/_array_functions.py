@@ -83,6 +83,19 @@ def conv2d(
     return call("conv2d", x, w, stride, padding, dilation, groups)
 
 
+def conv_transpose2d(
+    x: Value,
+    w: Value,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    dilation: Sizes = 1,
+    groups: Size = 1,
+) -> Expression:
+    """Adds each pixel times the filter to a larger image. The operands are those of `conv2d`."""
+    return call("conv_transpose2d", x, w, stride, padding, output_padding, dilation, groups)
+
+
 def max_pool2d(
     x: Value, size: Sizes, stride: "Sizes | None" = None, padding: Sizes = 0, dilation: Sizes = 1
 ) -> Expression:

@@ -223,6 +223,7 @@ Expected<TypedArray> NodeBuilder::build(const Node &node) {
   case Node::Kind::Attention:
     return buildLayer(node);
   case Node::Kind::Convolution:
+  case Node::Kind::TransposedConvolution:
     return buildConvolution(node);
   case Node::Kind::MaxPool:
   case Node::Kind::AveragePool:

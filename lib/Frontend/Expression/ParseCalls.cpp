@@ -47,6 +47,8 @@ static constexpr auto kArrayFunctions = std::to_array<ArrayFunction>({
      "q, k, v, mask=None, causal=False, scale=None"},
     {"conv2d", Node::Kind::Convolution,
      "x, w, stride=1, padding=0, dilation=1, groups=1"},
+    {"conv_transpose2d", Node::Kind::TransposedConvolution,
+     "x, w, stride=1, padding=0, output_padding=0, dilation=1, groups=1"},
     {"max_pool2d", Node::Kind::MaxPool, kOfPools},
     {"avg_pool2d", Node::Kind::AveragePool, kOfPools},
     {"concat", Node::Kind::Concat, "arrays, axis=0"},
@@ -108,7 +110,7 @@ static bool takesSeveralAxes(Node::Kind kind) {
 static size_t countOfSetting(StringRef parameter) {
   return StringSwitch<size_t>(parameter)
       .Case("groups", 1)
-      .Cases({"size", "stride", "dilation"}, 2)
+      .Cases({"size", "stride", "dilation", "output_padding"}, 2)
       .Case("padding", 4)
       .Default(0);
 }

@@ -236,6 +236,7 @@ Inferred ShapeChecker::infer() {
   case Attention:
     return attend();
   case Convolution:
+  case TransposedConvolution:
     return convolve();
   case MaxPool:
   case AveragePool:

@@ -90,6 +90,8 @@ private:
   /// An image with a pixel for each place of the window on the first argument.
   Inferred slide(const layers::Window &window, Shape size,
                  const Extent &channels);
+  /// The result of a transposed convolution.
+  Inferred spread(const layers::Window &window, Shape weights);
 
   Inferred transpose();
   Inferred permute();

@@ -56,6 +56,7 @@ struct Node {
     Attention,
 
     Convolution,
+    TransposedConvolution,
     MaxPool,
     AveragePool,
 

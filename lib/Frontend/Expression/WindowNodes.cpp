@@ -2,6 +2,8 @@
 
 #include "NodeBuilder.h"
 
+#include "../TransposedConvolution.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -32,9 +34,11 @@ Expected<TypedArray> NodeBuilder::buildConvolution(const Node &node) {
     if (hasFloats && !isFloat(side->type))
       *side = {convert(*side, ElementType::F32)};
   const WindowPlan &plan = checked.windows.at(current());
-  return TypedArray{layers::convolve(arrays, samplesOf(image),
-                                     samplesOf(weights), plan.window,
-                                     plan.groups),
+  auto *convolve = node.kind == Node::Kind::Convolution
+                       ? layers::convolve
+                       : layers::convolveTransposed;
+  return TypedArray{convolve(arrays, samplesOf(image), samplesOf(weights),
+                             plan.window, plan.groups),
                     hasFloats ? ElementType::F32 : ElementType::I32};
 }
 

@@ -58,6 +58,8 @@ Error ShapeChecker::planWindow(WindowPlan &plan) {
       } else if (setting.name == "padding") {
         moves.before = at(axis);
         moves.after = at(axis + 2);
+      } else if (setting.name == "output_padding") {
+        moves.after -= at(axis);
       } else {
         plan.groups = at(0);
       }
@@ -85,6 +87,33 @@ Inferred ShapeChecker::slide(const layers::Window &window, Shape size,
     result.push_back(floorDivide(room, moves.stride));
   }
   result.push_back(channels);
+  return result;
+}
+
+Inferred ShapeChecker::spread(const layers::Window &window, Shape weights) {
+  if (!all_of(weights,
+              [&](const Extent &each) { return facts.valueOf(each); })) {
+    facts.blame(weights);
+    return error(node().token + " needs weights of static sizes, not " +
+                 facts.describe(weights));
+  }
+  Shape image = argument(0);
+  SymbolicShape result{image[0]};
+  for (auto [moves, length, taps] : zip(window, image.slice(1, 2), weights)) {
+    if (!facts.assume(length - 1, node().token,
+                      node().token + " needs an image that has pixels"))
+      return error(node().token + " needs pixels, and the image is " +
+                   facts.describe(image));
+    Extent whole =
+        (length - 1) * moves.stride + (taps - 1) * moves.dilation + 1;
+    result.push_back(whole - moves.before - moves.after);
+    if (!facts.assume(result.back(), node().token,
+                      "an image is too small for the padding of " +
+                          node().token))
+      return error("the padding cuts off more than the " +
+                   facts.describe(whole) + " pixels that there are");
+  }
+  result.push_back(weights.back());
   return result;
 }
 
@@ -126,6 +155,8 @@ Inferred ShapeChecker::convolve() {
                     node().token, "groups must divide the output channels"))
     return error(formatv("{0} groups do not divide the output channels, {1}",
                          plan.groups, facts.describeAxis(filters)));
+  if (node().kind == Node::Kind::TransposedConvolution)
+    return spread(plan.window, weights);
   return slide(plan.window, weights.take_front(2), filters);
 }
 
