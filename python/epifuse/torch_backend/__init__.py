@@ -35,7 +35,9 @@ def _why_nothing_is_fused(analysis: Analysis, refusals: list[str]) -> str:
     if refusals:
         return f"the compiler refused it: {refusals[-1]}"
     reasons = (found.reason for found in analysis.traces.values() if found.has_product)
-    return next(filter(None, reasons), "it has no Linear, addmm, mm, bmm, matmul or attention")
+    return next(
+        filter(None, reasons), "it has no Linear, addmm, mm, bmm, matmul, attention or convolution"
+    )
 
 
 def _fuse(

@@ -28,13 +28,13 @@ def name_of(node: Node) -> str:
 
 
 def is_weight(node: Node) -> bool:
-    """A matrix that is a parameter or a buffer of integers, and that the graph does not write."""
+    """A matrix or a filter that is a parameter or a buffer of integers, and is not written."""
     value = example(node)
     is_held = "_dynamo_static_input_type" in node.meta.get("tensor_dict", {})
     return (
         node.op == "placeholder"
         and isinstance(value, torch.Tensor)
-        and value.dim() == 2
+        and value.dim() >= 2
         and (isinstance(value, torch.nn.Parameter) or (is_held and not value.is_floating_point()))
         and (value.is_inference() or value._version == 0)
     )

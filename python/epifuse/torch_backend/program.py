@@ -14,6 +14,7 @@ from .promotion import cast
 from .rules.table import permute, reshape_to, spell_size
 from .sizes import Sizes, formula_of, is_same_size, memory_order
 from .terms import Argument, Role, Term
+from .weights import frozen_order
 
 
 @dataclass(eq=False)
@@ -21,7 +22,7 @@ class Operand:
     node: Node
     # The order in which the kernel takes its axes.
     axes: list[int]
-    # Whether it is a right-hand matrix that is packed once.
+    # Whether it is a right-hand matrix or a filter that is packed once.
     is_frozen: bool
     name: str
 
@@ -91,14 +92,16 @@ class Writer:
 
     def _parts_of(self, argument: Term | Node) -> list[Argument]:
         if isinstance(argument, Node):
-            return [self._definition_of(argument) or self._read(argument, is_frozen=False)]
+            return [self._definition_of(argument) or self._read(argument)]
         if argument.role is Role.PRODUCT:
             left, right = argument.arguments
             return [left, self._as_frozen(right) or right]
+        if weight := self._frozen_filter(argument):
+            return [self._read_frozen(weight)]
         return argument.arguments
 
     def _state(self, argument: Term | Node, parts: list[str]) -> str:
-        if isinstance(argument, Node):
+        if isinstance(argument, Node) or self._frozen_filter(argument):
             return parts[0]
         if argument.role is Role.ROUNDING and not self._rounds_halves:
             return parts[0]
@@ -131,17 +134,24 @@ class Writer:
             else:
                 return None
         assert isinstance(right, Node)
-        key = (right, tuple(forms))
+        return self._read_frozen(right, *forms) if example(right).dim() == 2 else None
+
+    def _frozen_filter(self, term: Term) -> Node | None:
+        weight = term.arguments[0] if term.role is Role.FILTER else None
+        return weight if isinstance(weight, Node) and weight in self._frozen else None
+
+    def _read_frozen(self, weight: Node, *forms: str) -> Argument:
+        key = (weight, forms)
         if key not in self._packed:
-            self._packed[key] = self._read(right, is_frozen=True)
+            self._packed[key] = self._read(weight, is_frozen=True)
             for form in reversed(forms):
                 self._packed[key] = Term(form, self._packed[key])
         return self._packed[key]
 
-    def _read(self, node: Node, is_frozen: bool) -> Argument:
-        """Makes the node an operand."""
+    def _read(self, node: Node, is_frozen: bool = False) -> Argument:
+        """Makes the node an operand. A frozen filter is given in the language's order."""
         value = example(node)
-        axes = [0, 1] if is_frozen else _axes_in_place(value)
+        axes = frozen_order(value.dim()) if is_frozen else _axes_in_place(value)
         name = f"{'w' if is_frozen else 'x'}{len(self.operands)}"
         self.operands.append(Operand(node, axes, is_frozen, name))
         if not isinstance(value, torch.Tensor):
@@ -155,7 +165,7 @@ class Writer:
         # A size such as s + 1 has a name of its own in the type, and this ties the two.
         is_plain = all(each.is_Symbol or each.is_Integer for each in formulas)
         term = name if is_plain else reshape_to(name, [value.shape[axis] for axis in axes])
-        return permute(term, sorted(range(len(axes)), key=axes.__getitem__))
+        return term if is_frozen else permute(term, sorted(range(len(axes)), key=axes.__getitem__))
 
     def _name_size(self, formula: Any) -> str:
         if formula.is_Integer:

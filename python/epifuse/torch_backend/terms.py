@@ -25,6 +25,8 @@ class Role(Enum):
     PRODUCT = auto()
     # A transposition or an exact conversion, which packing can do instead.
     KEEPS_WEIGHT = auto()
+    # Transposes the weights of a convolution. A frozen copy is made in that order instead.
+    FILTER = auto()
     # Where eager PyTorch rounds to a half. A kernel does so only if that can be seen.
     ROUNDING = auto()
 

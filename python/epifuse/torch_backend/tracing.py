@@ -60,7 +60,7 @@ def _written_by(operation: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
     given = dict(zip((each.name for each in parameters), args, strict=False)) | kwargs
     names = [each.name for each in parameters if each.alias_info and each.alias_info.is_write]
     # Its schema does not admit this.
-    if "batch_norm" in operation.name() and given.get("training"):
+    if given.get("training" if "batch_norm" in operation.name() else "use_input_stats"):
         names += ["running_mean", "running_var"]
     return tensors_in([given.get(name) for name in names])
 
@@ -127,7 +127,7 @@ class _Tracer(TorchDispatchMode):
         if isinstance(argument, Tensor):
             self._check(argument)
             if id(argument) not in self._values:
-                raise UntranslatableError("it takes a tensor that is not in the graph")
+                raise UntranslatableError("it takes or gives a tensor that no rule computes")
             return self._values[id(argument)]
         if not isinstance(argument, torch.SymInt | torch.SymFloat):
             return argument
@@ -158,7 +158,8 @@ class _Tracer(TorchDispatchMode):
             raise UntranslatableError(f"epifuse has no {name} with these arguments") from None
         terms = RULES[name](result, *args, **kwargs)
         for tensor, term in zip(results, tree_leaves(terms), strict=True):
-            self._values[id(tensor)] = Value(term, tensor)
+            if term is not None:
+                self._values[id(tensor)] = Value(term, tensor)
 
     def _overwrite(self, name: str, args: Any, kwargs: dict[str, Any]) -> None:
         """`x.add_(y)` is `x.add(y)`, which may have a wider type, converted to that of `x`."""

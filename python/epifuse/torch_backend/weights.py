@@ -17,6 +17,7 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from .. import _native
 from .._kernel import Kernel, compile
+from .rules.table import filter_order
 
 
 class _Bound(NamedTuple):
@@ -30,6 +31,11 @@ class _Bound(NamedTuple):
 _layers: dict[tuple[int, ...], _Bound] = {}
 # A layer of this kernel holds the copy of one weight, which the layers of all graphs share.
 _HOLDER = compile("w")
+
+
+def frozen_order(rank: int) -> list[int]:
+    """The order of the axes in the copy of a matrix, or of a filter."""
+    return [0, 1] if rank == 2 else filter_order(rank)
 
 
 def _describe(weight: torch.Tensor) -> tuple[object, ...]:
@@ -55,7 +61,7 @@ def bind_weights(
     layer: _native.Kernel = kernel
     for name, weight in zip(names, weights, strict=True):
         if kernel is _HOLDER:
-            layer = kernel.bind(w=to_dlpack(weight))
+            layer = kernel.bind(w=to_dlpack(weight.permute(frozen_order(weight.dim()))))
         else:
             layer = _native.Kernel(layer, name, bind_weights(_HOLDER, ["w"], [weight]), "w")
     _layers[key] = _Bound(layer, descriptions, watchers)

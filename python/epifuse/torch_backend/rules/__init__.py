@@ -5,9 +5,15 @@ A rule takes the example of the operation's result and then the operation's own 
 the compiler's business. A call that does not fit a rule's parameters has no translation.
 """
 
-from . import elementwise, moves, products, reductions
+from . import elementwise, images, moves, products, reductions, windows
 from .table import Rule
 
-RULES: dict[str, Rule] = elementwise.RULES | moves.RULES | products.RULES | reductions.RULES
+RULES: dict[str, Rule] = {
+    name: rule
+    for kind in (elementwise, images, moves, products, reductions, windows)
+    for name, rule in kind.RULES.items()
+}
 # A subgraph is worth a kernel if it has one of these.
-PRODUCTS = frozenset(products.RULES)
+PRODUCTS = frozenset(
+    [*products.RULES, "convolution", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"]
+)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..dtypes import INTEGERS
 from ..promotion import cast, convert
-from ..sizes import Size, is_same_size
+from ..sizes import Shape, Size, is_same_size
 from ..terms import Argument, Number, Term, Value
 from .table import Table, as_size, broadcast, permute, require, reshape, spell_size, swapped
 
@@ -67,16 +67,18 @@ def _transpose_matrix(out: Tensor, x: Value) -> Argument:
     return permute(x.term, list(range(x.rank))[::-1])
 
 
-def _subscript(x: Value, axis: int, *items: Argument) -> Term:
-    return Term(f"{{}}[{', '.join([':'] * axis + ['{}'] * len(items))}]", x, *items)
+def _subscript(term: Argument, axis: int, *items: Argument) -> Term:
+    return Term(f"{{}}[{', '.join([':'] * axis + ['{}'] * len(items))}]", term, *items)
 
 
-def _take(x: Value, axis: int, start: Size, count: Size, step: Size = 1) -> Argument:
+def take(
+    term: Argument, shape: Shape, axis: int, start: Size, count: Size, step: Size = 1
+) -> Argument:
     require(isinstance(step, int), "its step is not constant")
-    if is_same_size(count, x.shape[axis]):
-        return x.term
+    if is_same_size(count, shape[axis]):
+        return term
     bounds = f"{spell_size(start)}:{spell_size(start + (count - 1) * step + 1)}"
-    return _subscript(x, axis, bounds if step == 1 else f"{bounds}:{step}")
+    return _subscript(term, axis, bounds if step == 1 else f"{bounds}:{step}")
 
 
 def _position(index: Size | Number, size: Size) -> Size:
@@ -93,14 +95,14 @@ def _slice(
 ) -> Argument:
     axis = x.axis(dim)
     first = 0 if start is None else _position(start, x.shape[axis])
-    return _take(x, axis, first, out.shape[axis], as_size(step))
+    return take(x.term, x.shape, axis, first, out.shape[axis], as_size(step))
 
 
 @RULES.add("select")
 def _select(out: Tensor, x: Value, dim: int, index: Any) -> Argument:
     axis = x.axis(dim)
     kept = [*x.shape[:axis], 1, *x.shape[axis + 1 :]]
-    return reshape(_take(x, axis, _position(index, x.shape[axis]), 1), kept, out.shape)
+    return reshape(take(x.term, x.shape, axis, _position(index, x.shape[axis]), 1), kept, out.shape)
 
 
 @RULES.add("split split_with_sizes")
@@ -108,7 +110,7 @@ def _split(out: list[Tensor], x: Value, sizes: Any, dim: int = 0) -> list[Argume
     axis, pieces = x.axis(dim), []
     start: Size = 0
     for piece in out:
-        pieces.append(_take(x, axis, start, piece.shape[axis]))
+        pieces.append(take(x.term, x.shape, axis, start, piece.shape[axis]))
         start = start + piece.shape[axis]
     return pieces
 
@@ -118,7 +120,7 @@ def _unbind(out: list[Tensor], x: Value, dim: int = 0) -> list[Argument]:
     return [_select(piece, x, dim, index) for index, piece in enumerate(out)]
 
 
-def _join(out: Tensor, pieces: list[Argument], axis: int) -> Argument:
+def join(out: Tensor, pieces: list[Argument], axis: int) -> Argument:
     if len(pieces) == 1:
         return pieces[0]
     if out.dtype not in (torch.float32, *INTEGERS):
@@ -128,14 +130,14 @@ def _join(out: Tensor, pieces: list[Argument], axis: int) -> Argument:
 
 @RULES.add("cat")
 def _concatenate(out: Tensor, tensors: list[Value], dim: int = 0) -> Argument:
-    return _join(out, [convert(each, out.dtype) for each in tensors], dim % out.dim())
+    return join(out, [convert(each, out.dtype) for each in tensors], dim % out.dim())
 
 
 @RULES.add("stack")
 def _stack(out: Tensor, tensors: list[Value], dim: int = 0) -> Argument:
     axis = dim % out.dim()
     shape = [*out.shape[:axis], 1, *out.shape[axis + 1 :]]
-    return _join(out, [reshape(convert(x, out.dtype), x.shape, shape) for x in tensors], axis)
+    return join(out, [reshape(convert(x, out.dtype), x.shape, shape) for x in tensors], axis)
 
 
 def _from_the_start(indices: Value, size: Size) -> Argument:
@@ -146,13 +148,13 @@ def _from_the_start(indices: Value, size: Size) -> Argument:
 
 @RULES.add("embedding")
 def _embedding(out: Tensor, weight: Value, indices: Value, *_: Any) -> Argument:
-    return _subscript(weight, 0, _from_the_start(indices, weight.shape[0]))
+    return _subscript(weight.term, 0, _from_the_start(indices, weight.shape[0]))
 
 
 @RULES.add("index_select")
 def _index_select(out: Tensor, x: Value, dim: int, index: Value) -> Argument:
     require(index.rank == 1, "its index has no axis")
-    return _subscript(x, x.axis(dim), _from_the_start(index, x.shape[dim]))
+    return _subscript(x.term, x.axis(dim), _from_the_start(index, x.shape[dim]))
 
 
 @RULES.add("index")
@@ -160,7 +162,7 @@ def _index(out: Tensor, x: Value, indices: list[Value | None]) -> Argument:
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
     require(max(given) - min(given) + 1 == len(given), "its indices are not adjacent")
     require(all(index.dtype in INTEGERS for index in given.values()), "it selects by a mask")
-    return _subscript(x, min(given), *(index.term for index in given.values()))
+    return _subscript(x.term, min(given), *(index.term for index in given.values()))
 
 
 @RULES.add("arange")

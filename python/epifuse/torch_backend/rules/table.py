@@ -9,7 +9,7 @@ from ..dtypes import FLOATS
 from ..sizes import Shape, Size, is_same_shape, spell
 from ..terms import Argument, Number, Role, Term, UntranslatableError
 
-# It gives an argument for each result of the operation.
+# It gives an argument for each result of the operation, or None for one that it cannot give.
 Rule: TypeAlias = Callable[..., Any]
 _Rule = TypeVar("_Rule", bound=Rule)
 
@@ -72,6 +72,19 @@ def permute(term: Argument, order: list[int]) -> Argument:
     if order == swapped(len(order), -2, -1):
         return Term("{}.mT", term, role=Role.KEEPS_WEIGHT)
     return Term("transpose({}, {})", term, spell_shape(order))
+
+
+def channels_last(term: Argument, rank: int) -> Argument:
+    return permute(term, [0, *range(2, rank), 1])
+
+
+def channels_first(term: Argument, rank: int) -> Argument:
+    return permute(term, [0, rank - 1, *range(1, rank - 1)])
+
+
+def filter_order(rank: int) -> list[int]:
+    """The axes of a convolution's weights, in the order in which the language takes them."""
+    return [*range(2, rank), 1, 0]
 
 
 def swapped(rank: int, first: int, second: int) -> list[int]:
