@@ -4,8 +4,6 @@ from harness.program import evaluate
 
 from .expressions import Term, Writer
 
-# What the harness can pass, less the workspace and the threads.
-MOST_ARGUMENTS = 61
 MOST_AXES = 5
 EXPONENTS = ["2", "2", "3", "0", "1", "-1", "-2", "8", "0.5", "-0.5", "1.5", "0.25", "-2.5", "9"]
 
@@ -406,17 +404,3 @@ class ArrayWriter(Writer):
         if self.named and len(results) < 3 and draw.chance(0.3):
             results.append(draw.choice(self.named))
         return self.finish(results)
-
-
-def _arguments_of(expression):
-    shapes = [*(operand.shape for operand in expression.operands.values()), *expression.results]
-    return len(expression.parts) + sum(max(len(shape), 1) for shape in shapes)
-
-
-def draw_expression(draw):
-    """Half of the programs are products with their epilogues."""
-    if draw.chance(0.5):
-        return Writer(draw).write()
-    while _arguments_of(expression := ArrayWriter(draw).write()) > MOST_ARGUMENTS:
-        pass
-    return expression

@@ -12,7 +12,7 @@ import operator
 import numpy as np
 
 import support
-from harness import layers
+from harness import layers, windows
 from harness.programs import activation, power
 from support import DTYPES
 from support.activations import ACTIVATIONS, assert_accurate, assert_accurate_power
@@ -178,6 +178,7 @@ FUNCTIONS = {
         name: _layer(getattr(layers, name))
         for name in ("softmax", "log_softmax", "layer_norm", "rms_norm", "attention")
     },
+    **windows.FUNCTIONS,
     "concat": _concat,
     "concatenate": _concat,
     **{

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from differential import meaning
-from differential.arrays import draw_expression
 from differential.draw import Draw
+from differential.programs import draw_expression
 from differential.trial import Trial, replay_command
 from harness import toolchain
 from support import DTYPES, epifuse, sabotage

@@ -18,8 +18,8 @@ from harness.schedule import tiles_of_each_product
 from support import DTYPES, assert_same_bits, epifuse
 
 from . import meaning
-from .arrays import draw_expression
 from .draw import Draw
+from .programs import draw_expression
 from .scalar import ScalarLowering
 from .settings import draw_settings
 from .sizes import draw_sizes, meet_needs, work_of
