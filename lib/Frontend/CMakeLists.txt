@@ -23,7 +23,8 @@ epifuse_library(EpifuseFrontend
           Onnx/ReductionOps.cpp Onnx/Resize.cpp Onnx/ShapeOps.cpp Onnx/Tensor.cpp
           Onnx/IntegerForms.cpp Onnx/PoolOps.cpp Onnx/Quantize.cpp Onnx/Sliding.cpp
           Onnx/TensorBuilder.cpp Onnx/Views.cpp
-          Images.cpp Onnx/Families.cpp Onnx/ImageOps.cpp
+          Images.cpp Onnx/BitOps.cpp Onnx/ClassOps.cpp Onnx/Families.cpp Onnx/GridOps.cpp
+          Onnx/ImageOps.cpp Onnx/Loops.cpp Onnx/MachineLearningOps.cpp Onnx/SequenceOps.cpp
   LINK EpifuseDialect EpifuseOnnxModel EpifuseSupport
        MLIRAffineDialect MLIRArithDialect MLIRBufferizationDialect
        MLIRControlFlowDialect MLIRFuncDialect MLIRIndexDialect MLIRLinalgDialect MLIRMathDialect

@@ -27,6 +27,79 @@ static Scalar hardSwish(Scalar x) {
   return x * clamp(x * (1.0F / 6) + 0.5F, 0, 1);
 }
 
+static Scalar log1p(Scalar x) { return apply<math::Log1pOp>(x); }
+
+static Scalar tan(Scalar x) {
+  Scalar sine = apply<math::SinOp>(x);
+  return sine / apply<math::CosOp>(x);
+}
+
+/// Two halvings of the angle bring it below 1/5, where the series is short.
+static Scalar atan(Scalar x) {
+  Scalar size = abs(x);
+  Scalar isSteep = size > 1.0F;
+  Scalar slope = select(isSteep, 1.0F / size, size);
+  Scalar t = slope / (sqrt(fma(slope, slope, 1.0F)) + 1.0F);
+  t = t / (sqrt(fma(t, t, 1.0F)) + 1.0F);
+  Scalar square = t * t;
+  Scalar series = fma(square, 1.0F / 9, -1.0F / 7);
+  for (float coefficient : {1.0F / 5, -1.0F / 3, 1.0F})
+    series = fma(series, square, coefficient);
+  Scalar angle = select(slope < 0x1p-12F, slope, t * 4.0F * series);
+  return copysign(
+      select(isSteep, -angle + std::numbers::pi_v<float> / 2, angle), x);
+}
+
+static Scalar asin(Scalar x) { return atan(x / sqrt(fma(-x, x, 1.0F))); }
+static Scalar acos(Scalar x) {
+  Scalar below = -x + 1.0F;
+  return atan(sqrt(below / (x + 1.0F))) * 2.0F;
+}
+
+/// exp(|x|) / 2, which is finite for a little longer than exp(|x|).
+static Scalar halfExp(Scalar x) {
+  Scalar root = apply<math::ExpOp>(abs(x) * 0.5F);
+  return root * 0.5F * root;
+}
+
+static Scalar cosh(Scalar x) {
+  Scalar half = halfExp(x);
+  return half + 0.25F / half;
+}
+
+static Scalar sinh(Scalar x) {
+  Scalar less = expm1(abs(x));
+  Scalar near = (less + less / (less + 1.0F)) * 0.5F;
+  Scalar far = halfExp(x);
+  return copysign(select(abs(x) < 16.0F, near, far), x);
+}
+
+/// log(1 + `excess`), or where `x` is too large to be squared log(2x).
+static Scalar areaOf(Scalar x, Scalar excess) {
+  Scalar isLarge = x > 0x1p30F;
+  Scalar logarithm = log1p(select(isLarge, x, excess));
+  return select(isLarge, logarithm + std::numbers::ln2_v<float>, logarithm);
+}
+
+static Scalar asinh(Scalar x) {
+  Scalar size = abs(x);
+  Scalar square = x * x;
+  return copysign(areaOf(size, size + square / (sqrt(square + 1.0F) + 1.0F)),
+                  x);
+}
+
+static Scalar acosh(Scalar x) {
+  Scalar above = x - 1.0F;
+  Scalar root = sqrt(above);
+  return areaOf(x, fma(root, sqrt(x + 1.0F), above));
+}
+
+static Scalar atanh(Scalar x) {
+  Scalar size = abs(x);
+  Scalar twice = size + size;
+  return copysign(log1p(twice / (-size + 1.0F)) * 0.5F, x);
+}
+
 static Scalar swish(Scalar x, float alpha) {
   return alpha == 1 ? apply<SiluOp>(x) : x * apply<SigmoidOp>(x * alpha);
 }
@@ -143,8 +216,15 @@ static Tensor powerOfIntegers(TensorBuilder &build, Tensor base,
 
 static Tensor power(Call &call) {
   std::optional<double> exponent = numberOf(call[1]);
+  if (!exponent && !isFloat(call[0].type))
+    return call.build.fail("an integer's exponent must be one constant");
   if (!exponent)
-    return call.build.fail("its exponent must be one constant");
+    return mapScalars(
+        call.build, {call[0], convert(call.build, call[1], ElementType::F32)},
+        [](ArrayRef<Scalar> x) {
+          return x[0].build<math::PowFOp>(x[0].value, x[1].value);
+        },
+        call[0].type);
   double value = *exponent;
   Tensor base = call.build.withRank(call[0], call[1].rank());
   if (!isFloat(base.type))
@@ -159,21 +239,28 @@ static Tensor power(Call &call) {
 
 ArrayRef<Op> activationOps() {
   static constexpr auto kOps = std::to_array<Op>({
+      {"Acos", unary<acos>},
+      {"Acosh", unary<acosh>},
+      {"Asin", unary<asin>},
+      {"Asinh", unary<asinh>},
+      {"Atan", unary<atan>},
+      {"Atanh", unary<atanh>},
       {"Ceil", unary<apply<math::CeilOp>>},
       {"Celu", tuned<celu>},
       {"Cos", unary<apply<math::CosOp>>},
+      {"Cosh", unary<cosh>},
       {"Elu", tuned<elu>},
       {"Erf", unary<apply<math::ErfOp>>},
       {"Exp", unary<apply<math::ExpOp>>},
       {"Expm1", unary<expm1>},
-      {"Floor", unary<apply<math::FloorOp>>},
+      {"Floor", unary<floor>},
       {"GeGLU", gated<gateGelu>},
       {"Gelu", tuned<gelu>},
       {"HardSigmoid", tuned<hardSigmoid>},
       {"HardSwish", unary<hardSwish>},
       {"LeakyRelu", tuned<leakyRelu>},
       {"Log", unary<apply<math::LogOp>>},
-      {"Log1p", unary<apply<math::Log1pOp>>},
+      {"Log1p", unary<log1p>},
       {"Mish", unary<mish>},
       {"PRelu", parametricRelu},
       {"Pow", power},
@@ -183,11 +270,13 @@ ArrayRef<Op> activationOps() {
       {"Shrink", tuned<shrink>},
       {"Sigmoid", unary<apply<SigmoidOp>>},
       {"Sin", unary<apply<math::SinOp>>},
+      {"Sinh", unary<sinh>},
       {"Softplus", unary<softplus>},
       {"Softsign", unary<softsign>},
       {"Sqrt", unary<apply<math::SqrtOp>>},
       {"SwiGLU", gated<swish>},
       {"Swish", tuned<swish>},
+      {"Tan", unary<tan>},
       {"Tanh", unary<apply<math::TanhOp>>},
       {"ThresholdedRelu", tuned<thresholdedRelu>},
       {"com.microsoft.BiasGelu", biased<apply<GeluOp>>},

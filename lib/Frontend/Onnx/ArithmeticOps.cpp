@@ -3,8 +3,8 @@
 
 #include "../Casts.h"
 #include "../Functions.h"
+#include "Families.h"
 #include "Formulas.h"
-#include "Ops.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -111,29 +111,30 @@ Tensor divide(TensorBuilder &build, const Tensor &x, const Tensor &y,
                  : result;
 }
 
-/// The remainder has the divisor's sign, or with `fmod` the dividend's.
-static Tensor modulo(Call &call) {
-  if (!call.haveOneType({call[0], call[1]}))
-    return {};
-  if (isFloat(call[0].type))
-    return call.build.fail("it is supported only for integers");
-  if (Tensor formula = asFormula(call.build, "%", call[0], call[1]))
+Tensor remainderOf(TensorBuilder &build, const Tensor &x, const Tensor &y,
+                   bool followsDividend) {
+  if (Tensor formula = asFormula(build, "%", x, y))
     return formula;
-  bool followsDividend = call.integer("fmod", 0) != 0;
-  return call.build.map(
-      {call[0], call[1]}, call[0].type, [&](auto &b, ValueRange x) -> Value {
-        Value rest = arith::SubIOp::create(
-            b, x[0], arith::MulIOp::create(b, divideIntegers(b, x), x[1]));
-        if (followsDividend)
-          return rest;
-        Value zero = number(b, rest, 0);
-        Value differs = arith::CmpIOp::create(
-            b, CmpIPredicate::slt, arith::XOrIOp::create(b, rest, x[1]), zero);
-        Value remains = arith::CmpIOp::create(b, CmpIPredicate::ne, rest, zero);
-        Value shifted = arith::AddIOp::create(b, rest, x[1]);
-        return arith::SelectOp::create(
-            b, arith::AndIOp::create(b, differs, remains), shifted, rest);
-      });
+  return build.map({x, y}, x.type, [&](auto &b, ValueRange x) -> Value {
+    Value rest = arith::SubIOp::create(
+        b, x[0], arith::MulIOp::create(b, divideIntegers(b, x), x[1]));
+    if (followsDividend)
+      return rest;
+    Value zero = number(b, rest, 0);
+    Value differs = arith::CmpIOp::create(
+        b, CmpIPredicate::slt, arith::XOrIOp::create(b, rest, x[1]), zero);
+    Value remains = arith::CmpIOp::create(b, CmpIPredicate::ne, rest, zero);
+    Value shifted = arith::AddIOp::create(b, rest, x[1]);
+    return arith::SelectOp::create(
+        b, arith::AndIOp::create(b, differs, remains), shifted, rest);
+  });
+}
+
+static Tensor modulo(Call &call) {
+  if (!call.haveOneType({call[0], call[1]}) || isFloat(call[0].type))
+    return call.build.fail("it is supported only for integers");
+  return remainderOf(call.build, call[0], call[1],
+                     /*followsDividend=*/call.integer("fmod", 0) != 0);
 }
 
 Tensor convert(TensorBuilder &build, const Tensor &x, ElementType type) {
@@ -163,16 +164,20 @@ Tensor convert(TensorBuilder &build, const Tensor &x, ElementType type) {
   return x.progression ? withProgression(result, *x.progression) : result;
 }
 
-static Tensor castOp(Call &call) {
-  auto to = static_cast<int32_t>(call.integer("to", 0));
+Tensor castTo(TensorBuilder &build, const Tensor &x, int64_t dataType) {
+  auto to = static_cast<int32_t>(dataType);
   if (to == onnx::TensorProto::BOOL)
-    return toBool(call.build, call[0]);
+    return toBool(build, x);
   std::optional<ElementType> type = elementTypeOfOnnx(to);
   if (!type || type == ElementType::I4)
-    return call.build.fail("it casts to " + nameOfOnnxType(to) +
-                           ", but the types are float, float16, bfloat16, "
-                           "int64, int32, int8, uint8 and bool");
-  return convert(call.build, call[0], *type);
+    return build.fail("it casts to " + nameOfOnnxType(to) +
+                      ", but the types are float, float16, bfloat16, "
+                      "int64, int32, int8, uint8 and bool");
+  return convert(build, x, *type);
+}
+
+static Tensor castOp(Call &call) {
+  return castTo(call.build, call[0], call.integer("to", 0));
 }
 
 static Tensor castLike(Call &call) {

@@ -40,6 +40,23 @@ Scalar clamp(Scalar x, Term least, Term greatest) {
   return select(raised > greatest, greatest, raised);
 }
 
+Scalar floor(Scalar x) { return x.build<math::FloorOp>(x.value); }
+
+Scalar nearestIndex(Scalar place, Scalar length) {
+  // A NaN becomes 0.
+  Scalar raised = select(place > 0.0F, place, 0.0F);
+  Scalar inside = select(raised < length, raised, length - 1.0F);
+  return inside.build<arith::FPToSIOp>(inside.builder->getI32Type(),
+                                       inside.value);
+}
+
+Scalar cubicWeight(Scalar distance, float a) {
+  Scalar near = (distance * (a + 2) - (a + 3)) * distance * distance + 1.0F;
+  Scalar rest = distance - 2.0F;
+  Scalar far = (distance - 1.0F) * a * rest * rest;
+  return select(distance < 1.0F, near, select(distance < 2.0F, far, 0.0F));
+}
+
 Tensor toChannelsLast(TensorBuilder &build, const Tensor &images) {
   auto order = llvm::to_vector(llvm::seq<int64_t>(images.rank()));
   if (order.size() > 2)

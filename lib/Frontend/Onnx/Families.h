@@ -3,12 +3,18 @@
 #ifndef EPIFUSE_FRONTEND_ONNX_FAMILIES_H
 #define EPIFUSE_FRONTEND_ONNX_FAMILIES_H
 
+#include "../Layers.h"
 #include "Ops.h"
 #include "epifuse/Dialect/Scalar.h"
 
 namespace epifuse::onnx_import {
 
+llvm::ArrayRef<Op> bitOps();
+llvm::ArrayRef<Op> classOps();
+llvm::ArrayRef<Op> gridOps();
 llvm::ArrayRef<Op> imageOps();
+llvm::ArrayRef<Op> machineLearningOps();
+llvm::ArrayRef<Op> sequenceOps();
 
 /// The attribute `name` as a constant vector of f32. Absent if there is none.
 Tensor readFloats(const Call &call, llvm::StringRef name);
@@ -23,6 +29,27 @@ Tensor mapScalars(TensorBuilder &build, llvm::ArrayRef<Tensor> inputs,
 /// Keeps a NaN.
 scalar::Scalar clamp(scalar::Scalar x, scalar::Term least,
                      scalar::Term greatest);
+
+scalar::Scalar floor(scalar::Scalar x);
+/// The i32 of a whole `place`, or of the nearer end of an axis of `length`.
+scalar::Scalar nearestIndex(scalar::Scalar place, scalar::Scalar length);
+/// Keys' cubic, whose slope at a distance of 1 is `a`.
+scalar::Scalar cubicWeight(scalar::Scalar distance, float a);
+
+/// ONNX's Cast, to a TensorProto::DataType.
+Tensor castTo(TensorBuilder &build, const Tensor &x, int64_t dataType);
+/// Of integers. It has the divisor's sign, unless it `followsDividend`.
+Tensor remainderOf(TensorBuilder &build, const Tensor &x, const Tensor &y,
+                   bool followsDividend = false);
+/// Of f32.
+Tensor logSoftmax(TensorBuilder &build, const Tensor &x, size_t axis);
+/// ONNX's ArgMax or ArgMin.
+Tensor findExtremum(TensorBuilder &build, const Tensor &x, size_t axis,
+                    layers::Extremum which, bool keeps = false,
+                    bool takesLast = false);
+/// ONNX's GatherElements.
+Tensor gatherElements(TensorBuilder &build, const Tensor &x, size_t axis,
+                      const Tensor &indices);
 
 /// Between ONNX's N x C x H x W and the layout that convolutions work in. The
 /// transposes between neighbouring layers cancel.

@@ -107,27 +107,36 @@ GraphBuilder::callFunction(const Call &call, const LocalFunction &callee,
       scope);
 }
 
+Expected<GraphBuilder::Tensors>
+GraphBuilder::addSubgraph(const Call &call, StringRef name,
+                          ArrayRef<Tensor> inputs, Scope &outer) {
+  const onnx::AttributeProto *attribute = call.attributes.lookup(name);
+  if (!attribute || attribute->g().input_size() != std::ssize(inputs))
+    build.fail("it lacks a " + name + " with " + Twine(inputs.size()) +
+               " inputs");
+  if (build.hasFailed())
+    return Tensors();
+  Scope scope{&outer, outer.attributes, outer.opset, outer.depth + 1};
+  scope.addInitializers(attribute->g());
+  for (auto [declared, input] : zip_equal(attribute->g().input(), inputs))
+    scope.tensors[declared.name()] = input;
+  Expected<Nodes> nodes = findNodes(model, attribute->g());
+  if (Error error =
+          nodes ? checkSupported(model, *nodes, functions) : nodes.takeError())
+    return error;
+  return addBody(std::move(nodes), scope);
+}
+
 Expected<GraphBuilder::Tensors> GraphBuilder::takeBranch(const Call &call,
                                                          Scope &outer) {
   std::optional<double> condition = numberOf(call[0]);
-  const onnx::AttributeProto *branch =
-      call.attributes.lookup(condition == 0 ? "else_branch" : "then_branch");
   if (!condition)
     build.fail(
         "its condition must be known at compile time. If it is an input, "
         "give it data, as in use_cache_branch=1; if it follows from "
         "sizes, give the inputs types that have them");
-  if (!branch)
-    build.fail("it lacks a branch");
-  if (build.hasFailed())
-    return Tensors();
-  Scope scope{&outer, outer.attributes, outer.opset, outer.depth + 1};
-  scope.addInitializers(branch->g());
-  Expected<Nodes> nodes = findNodes(model, branch->g());
-  if (Error error =
-          nodes ? checkSupported(model, *nodes, functions) : nodes.takeError())
-    return error;
-  return addBody(std::move(nodes), scope);
+  return addSubgraph(call, condition == 0 ? "else_branch" : "then_branch", {},
+                     outer);
 }
 
 Expected<GraphBuilder::Tensors>
@@ -146,8 +155,10 @@ GraphBuilder::addNode(const onnx::NodeProto &node, Scope &scope,
   Call call{model, node, inputs, build, attributes, scope.opset, feedsSoftmax};
   if (build.hasFailed())
     return Tensors();
-  if (isIf(node))
-    return takeBranch(call, scope);
+  if (isControlFlow(node))
+    return node.op_type() == "If"     ? takeBranch(call, scope)
+           : node.op_type() == "Scan" ? unrollScan(call, scope)
+                                      : unrollLoop(call, scope);
   if (const LocalFunction *callee = functions.find(node))
     return callFunction(call, *callee, scope.depth + 1);
   const Op *op = findOp(qualifiedNameOf(node));

@@ -1,5 +1,6 @@
 // Builds the nodes of a graph into a function, with the bodies of local
-// functions and the taken branch of each If in their place.
+// functions, the taken branch of each If and the rounds of each loop in their
+// place.
 
 #ifndef EPIFUSE_FRONTEND_ONNX_GRAPHBUILDER_H
 #define EPIFUSE_FRONTEND_ONNX_GRAPHBUILDER_H
@@ -48,7 +49,14 @@ private:
   llvm::Expected<Tensors> addBody(llvm::Expected<Nodes> nodes, Scope &scope);
   llvm::Expected<Tensors>
   callFunction(const Call &call, const LocalFunction &callee, unsigned depth);
+  /// The graph in the attribute `name`.
+  llvm::Expected<Tensors> addSubgraph(const Call &call, llvm::StringRef name,
+                                      llvm::ArrayRef<Tensor> inputs,
+                                      Scope &outer);
   llvm::Expected<Tensors> takeBranch(const Call &call, Scope &outer);
+  /// These are in Loops.cpp.
+  llvm::Expected<Tensors> unrollScan(const Call &call, Scope &outer);
+  llvm::Expected<Tensors> unrollLoop(const Call &call, Scope &outer);
   Tensor lookUp(llvm::StringRef name, Scope &scope);
   llvm::Error takeProblem(const llvm::Twine &place) const;
 

@@ -3,6 +3,8 @@
 #include "Families.h"
 #include "Quantization.h"
 
+#include "llvm/ADT/StringSwitch.h"
+
 #include <array>
 
 using namespace mlir;
@@ -141,11 +143,7 @@ static Tensor borderOf(TensorBuilder &build, const Tensor &x, size_t axis,
   Tensor places = build.range(
       isFront ? length.value() - (amount.value() % length.value()) : 0, amount);
   return build.gather(x, axis,
-                      build.map({places, build.integers({length}, {})},
-                                places.type,
-                                [](auto &b, ValueRange e) -> Value {
-                                  return arith::RemSIOp::create(b, e[0], e[1]);
-                                }));
+                      remainderOf(build, places, build.integers({length}, {})));
 }
 
 /// The elements that negative amounts cut are gone before any are repeated.
@@ -195,6 +193,27 @@ static Tensor padOp(Call &call) {
   return x;
 }
 
+static Tensor centerCropPad(Call &call) {
+  TensorBuilder &build = call.build;
+  Tensor x = call[0];
+  SmallVector<int64_t> lengths = call.constants(1, "shape");
+  SmallVector<int64_t> axes = call.integers("axes");
+  if (axes.empty())
+    axes = llvm::to_vector(llvm::seq<int64_t>(x.rank()));
+  if (lengths.size() != axes.size())
+    return build.fail("it needs a length for each axis");
+  for (auto [given, length] : zip_equal(axes, lengths)) {
+    size_t axis = call.resolve(given, x.rank());
+    if (build.hasFailed() || !x.shape[axis].isStatic() || length < 0)
+      return build.fail("its axes need static sizes, which are not negative");
+    int64_t more = length - x.shape[axis].value();
+    x = pad(build, x, axis, more / 2, more - (more / 2),
+            build.scalar(0, x.type));
+    x.isBool = call[0].isBool;
+  }
+  return x;
+}
+
 Tensor lookUp(TensorBuilder &build, const Tensor &table, size_t axis,
               const Tensor &indices) {
   // Blocks are an axis of their own until they have their scales.
@@ -231,17 +250,46 @@ static Tensor gather(Call &call) {
                                 : lookUp(call.build, call[0], axis, call[1]);
 }
 
-static Tensor gatherElements(Call &call) {
+/// Each row is multiplied by copies of the matrices that it selects.
+static Tensor groupedMatMul(Call &call) {
   TensorBuilder &build = call.build;
-  size_t chosen = call.resolve(call.integer("axis", 0), call[0].rank());
-  if (build.hasFailed() || call[1].rank() != call[0].rank())
+  if (!call.areFloats({call[0], call[1], call[3]}) || call[0].rank() != 2 ||
+      call[1].rank() != 3 || call[2].rank() != 2 ||
+      !build.equate(call[0].shape[0], call[2].shape[0]))
+    return build.fail("it takes rows, a stack of matrices, and indices for "
+                      "each row");
+  Tensor matrices = lookUp(build, call[1], 0, call[2]);
+  if (call.integer("transB", 0) != 0)
+    matrices = build.permute(matrices, {0, 1, 3, 2});
+  Tensor products = build.matmul(
+      build.reshape(call[0], {call[0].shape[0], 1, 1, call[0].shape[1]}),
+      matrices);
+  if (build.hasFailed())
+    return {};
+  products = build.reshape(
+      products, {call[2].shape[0], call[2].shape[1], products.shape[3]});
+  if (call[3] &&
+      build.expect(call[3], {call[1].shape[0], matrices.shape[3]}, "its bias"))
+    products = add(build, products, build.gather(call[3], 0, call[2]));
+  return convert(build, products, call[0].type);
+}
+
+Tensor gatherElements(TensorBuilder &build, const Tensor &x, size_t axis,
+                      const Tensor &indices) {
+  if (build.hasFailed() || indices.rank() != x.rank())
     return build.fail("its indices must have the rank of its data");
-  std::vector<Tensor> indices;
-  for (size_t axis : llvm::seq(call[0].rank()))
-    indices.push_back(axis == chosen
-                          ? call[1]
-                          : build.positions(call[1].shape, axis, call[1].type));
-  return build.gather(call[0], 0, indices);
+  std::vector<Tensor> all;
+  for (size_t each : llvm::seq(x.rank()))
+    all.push_back(each == axis
+                      ? indices
+                      : build.positions(indices.shape, each, indices.type));
+  return build.gather(x, 0, all);
+}
+
+static Tensor gatherElementsOp(Call &call) {
+  return gatherElements(call.build, call[0],
+                        call.resolve(call.integer("axis", 0), call[0].rank()),
+                        call[1]);
 }
 
 /// The tensors that `indices` holds along its last axis.
@@ -294,7 +342,82 @@ static Tensor replaceBlock(TensorBuilder &build, const Tensor &x,
                       axis);
 }
 
-/// Only as exporters write `x[a:b, c:d] = y`.
+/// Lets each element of the data take, one after another, those updates whose
+/// target is its own of the `places`. `targets` and `updates` run along `axis`,
+/// and each of their slices broadcasts to the data in the shape that `shapeOf`
+/// gives.
+static Tensor scatterFew(const Call &call, const Tensor &places,
+                         const Tensor &targets, const Tensor &updates,
+                         size_t axis,
+                         function_ref<Shape(const Shape &)> shapeOf) {
+  constexpr int64_t kMostUpdates = 32;
+  TensorBuilder &build = call.build;
+  if (build.hasFailed() || !targets.shape[axis].isStatic() ||
+      targets.shape[axis].value() > kMostUpdates)
+    return build.fail("it is supported only where it assigns to a slice, or "
+                      "has a static number of updates, up to " +
+                      Twine(kMostUpdates));
+  StringRef reduction = call.text("reduction", "none");
+  StringRef function = llvm::StringSwitch<StringRef>(reduction)
+                           .Cases({"add", "mean"}, "+")
+                           .Case("mul", "*")
+                           .Case("max", "maximum")
+                           .Case("min", "minimum")
+                           .Default("");
+  if (reduction != "none" && (function.empty() || call[0].isBool))
+    return build.fail("its reduction " + reduction + " is not supported");
+  Tensor x = call[0];
+  Tensor count = build.scalar(1, x.type);
+  for (int64_t index : llvm::seq(targets.shape[axis].value())) {
+    auto pieceOf = [&](const Tensor &all) {
+      Tensor piece = build.slice(all, axis, index, 1);
+      return piece ? build.reshape(piece, shapeOf(piece.shape)) : piece;
+    };
+    Tensor lands = compare(build, "==", places, pieceOf(targets));
+    Tensor update = pieceOf(updates);
+    if (!function.empty())
+      update = applyFunction(build, function, {x, update});
+    x = where(build, lands, update, x);
+    count = add(build, count, convert(build, lands, x.type), x.type);
+  }
+  if (reduction != "mean")
+    return x;
+  // Integers round down.
+  if (!isFloat(x.type))
+    x = subtract(build, x, remainderOf(build, x, count), x.type);
+  return divide(build, x, count, x.type);
+}
+
+/// `indices` counted from the front. The gather makes the kernel check them.
+static Tensor checkIndices(TensorBuilder &build, const Tensor &indices,
+                           const Extent &length) {
+  return build.gather(build.range(0, length), 0, indices);
+}
+
+/// ScatterND of a few updates, by the row-major number of each one's target.
+static Tensor scatterAt(const Call &call, ArrayRef<Tensor> coordinates) {
+  TensorBuilder &build = call.build;
+  const Tensor x = call[0];
+  Tensor targets = build.integers({0}, {});
+  Tensor places = targets;
+  for (auto [axis, coordinate] : enumerate(coordinates)) {
+    auto extend = [&](const Tensor &number, const Tensor &digit) {
+      Tensor length = build.integers({x.shape[axis]}, {});
+      return add(build, multiply(build, number, length, length.type), digit,
+                 length.type);
+    };
+    targets = extend(targets, checkIndices(build, coordinate, x.shape[axis]));
+    places = extend(places, build.positions(x.shape, axis));
+  }
+  Shape shape = {build.product(targets.shape)};
+  targets = build.reshape(targets, shape);
+  append_range(shape, drop_begin(x.shape, coordinates.size()));
+  return scatterFew(
+      call, places, targets, build.reshape(call[2], shape), 0,
+      [](const Shape &piece) { return Shape(drop_begin(piece)); });
+}
+
+/// What exporters write for `x[a:b, c:d] = y` is a concatenation.
 static Tensor scatterND(Call &call) {
   TensorBuilder &build = call.build;
   std::vector<Tensor> coordinates = coordinatesOf(call, call[0].rank());
@@ -324,11 +447,11 @@ static Tensor scatterND(Call &call) {
   skipOnes();
   if (starts.size() != coordinates.size() || nextAxis != shape.size() ||
       call.text("reduction", "none") != "none")
-    return build.fail("it is supported only where it assigns to a slice");
+    return scatterAt(call, coordinates);
   return replaceBlock(build, call[0], build.reshape(call[2], block), starts);
 }
 
-/// Only as exporters write `x[:, i] = y`.
+/// So is what they write for `x[:, i] = y`.
 static Tensor scatterElements(Call &call) {
   TensorBuilder &build = call.build;
   size_t axis = call.resolve(call.integer("axis", 0), call[0].rank());
@@ -336,11 +459,20 @@ static Tensor scatterElements(Call &call) {
   if (!call.haveOneType({call[0], call[2]}) ||
       !build.expect(call[2], call[1].shape, "its updates"))
     return {};
+  if (call[1].rank() != call[0].rank())
+    return build.fail("its indices must have the rank of its data");
   Shape starts(call[0].rank(), 0);
   if (!progression || progression->steps != starts ||
       call[1].shape[axis] != 1 || !progression->start.isStatic() ||
-      call.text("reduction", "none") != "none")
-    return build.fail("it is supported only where it assigns to a slice");
+      call.text("reduction", "none") != "none") {
+    Shape shape = call[0].shape;
+    shape[axis] = call[1].shape[axis];
+    build.expect(call[1], shape, "its indices");
+    Tensor places = build.positions(call[0].shape, axis);
+    return scatterFew(call, places,
+                      checkIndices(build, call[1], call[0].shape[axis]),
+                      call[2], axis, [](const Shape &piece) { return piece; });
+  }
   const Extent &index = progression->start;
   starts[axis] = index.value() < 0 ? index + call[0].shape[axis] : index;
   return replaceBlock(build, call[0], call[2], starts);
@@ -364,11 +496,14 @@ static Tensor triangle(Call &call) {
 
 ArrayRef<Op> indexOps() {
   static constexpr auto kOps = std::to_array<Op>({
+      {"CenterCropPad", centerCropPad},
       {"Concat", concat},
       {"Gather", gather},
-      {"GatherElements", gatherElements},
+      {"GatherElements", gatherElementsOp},
       {"GatherND", gatherND},
+      {"GroupedMatMul", groupedMatMul},
       {"Pad", padOp},
+      {"Scatter", scatterElements},
       {"ScatterElements", scatterElements},
       {"ScatterND", scatterND},
       {"Slice", slice},

@@ -14,7 +14,9 @@ using onnx::NodeProto;
 
 namespace epifuse::onnx_import {
 
-bool isIf(const NodeProto &node) { return qualifiedNameOf(node) == "If"; }
+bool isControlFlow(const NodeProto &node) {
+  return is_contained({"If", "Loop", "Scan"}, qualifiedNameOf(node));
+}
 
 /// Its inputs, and the names that its branches take from outside.
 static SmallVector<StringRef> readsOf(const NodeProto &node) {
@@ -28,6 +30,8 @@ static SmallVector<StringRef> readsOf(const NodeProto &node) {
     DenseSet<StringRef> own;
     for (const onnx::TensorProto &tensor : graph.initializer())
       own.insert(tensor.name());
+    for (const onnx::ValueInfoProto &input : graph.input())
+      own.insert(input.name());
     for (const NodeProto &each : graph.node()) {
       inner.append(readsOf(each));
       own.insert_range(each.output());
@@ -108,14 +112,6 @@ Expected<Nodes> findNodes(const OnnxModel &model, const onnx::GraphProto &graph,
   return findNodes(model, graph.node(), std::move(outputs));
 }
 
-/// What to call `node` in the list of a refusal, or nothing if it can be built.
-static std::string findObstacle(const NodeProto &node) {
-  std::string name = qualifiedNameOf(node);
-  if (!findOp(name))
-    return isIf(node) ? "" : name;
-  return "";
-}
-
 Error checkSupported(const OnnxModel &model, const Nodes &nodes,
                      const LocalFunctions &functions) {
   std::map<std::string, std::vector<const NodeProto *>> obstacles;
@@ -125,7 +121,8 @@ Error checkSupported(const OnnxModel &model, const Nodes &nodes,
     const NodeProto *node = all[next++];
     const LocalFunction *function = functions.find(*node);
     if (!function) {
-      if (std::string name = findObstacle(*node); !name.empty())
+      std::string name = qualifiedNameOf(*node);
+      if (!findOp(name) && !isControlFlow(*node))
         obstacles[name].push_back(node);
     } else if (called.insert(function).second) {
       const auto &outputs = function->proto->output();

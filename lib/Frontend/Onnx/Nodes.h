@@ -34,7 +34,8 @@ llvm::Expected<Nodes> findNodes(const OnnxModel &model,
 llvm::Error checkSupported(const OnnxModel &model, const Nodes &nodes,
                            const LocalFunctions &functions);
 
-bool isIf(const onnx::NodeProto &node);
+/// If, Loop or Scan.
+bool isControlFlow(const onnx::NodeProto &node);
 
 } // namespace epifuse::onnx_import
 

@@ -1,7 +1,7 @@
 // Softmax and the norms, with the forms that ONNX Runtime's optimizers fuse
 // them into. They are computed in f32, and rounded once.
 
-#include "../Layers.h"
+#include "Families.h"
 #include "Quantization.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -35,7 +35,7 @@ Tensor softmax(TensorBuilder &build, const Tensor &x, size_t axis) {
   });
 }
 
-static Tensor logSoftmax(TensorBuilder &build, const Tensor &x, size_t axis) {
+Tensor logSoftmax(TensorBuilder &build, const Tensor &x, size_t axis) {
   return build.layer(x, x.type, x.shape, [&](auto &arrays, ArrayRef<Value> x) {
     return layers::logSoftmax(arrays, x[0], static_cast<int64_t>(axis));
   });

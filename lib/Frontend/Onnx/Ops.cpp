@@ -113,11 +113,30 @@ std::string qualifiedNameOf(const onnx::NodeProto &node) {
 const Op *findOp(StringRef name) {
   static const StringMap<const Op *> kByName = [] {
     StringMap<const Op *> byName;
-    for (ArrayRef<Op> family :
-         {activationOps(), arithmeticOps(), attentionOps(), convolutionOps(),
-          einsumOps(), fusedAttentionOps(), imageOps(), indexOps(), logicOps(),
-          normalizationOps(), poolOps(), productOps(), quantizationOps(),
-          recurrentOps(), reductionOps(), resizeOps(), shapeOps()})
+    for (ArrayRef<Op> family : {
+             activationOps(),
+             arithmeticOps(),
+             attentionOps(),
+             bitOps(),
+             classOps(),
+             convolutionOps(),
+             einsumOps(),
+             fusedAttentionOps(),
+             gridOps(),
+             imageOps(),
+             indexOps(),
+             logicOps(),
+             machineLearningOps(),
+             normalizationOps(),
+             poolOps(),
+             productOps(),
+             quantizationOps(),
+             recurrentOps(),
+             reductionOps(),
+             resizeOps(),
+             sequenceOps(),
+             shapeOps(),
+         })
       for (const Op &op : family)
         byName[op.name] = &op;
     return byName;

@@ -1,9 +1,8 @@
 // Ops that combine the elements along axes. Narrow types are widened first.
 
 #include "../Functions.h"
-#include "../Layers.h"
+#include "Families.h"
 #include "Formulas.h"
-#include "Ops.h"
 
 #include <array>
 #include <cmath>
@@ -16,6 +15,8 @@ namespace {
 /// The input of a Reduce op, widened, and the axes that it names.
 struct Reduced {
   explicit Reduced(const Call &call);
+  Reduced(TensorBuilder &build, Tensor x, SmallVector<int64_t> axes, bool keeps)
+      : build(build), x(std::move(x)), axes(std::move(axes)), keeps(keeps) {}
 
   Tensor by(TensorBuilder::Reduction reduction, const Tensor &terms) const {
     return axes.empty() ? terms : build.reduce(terms, axes, keeps, reduction);
@@ -56,6 +57,8 @@ static Tensor reduceOp(Call &call) {
 static Tensor combine(const Reduced &r, StringRef function,
                       TensorBuilder::Reduction reduction) {
   Shape sizes = integersOf(r.x).value_or(Shape());
+  if (integersOf(r.x) && (function == "+" || function == "*"))
+    sizes.push_back(function == "*" ? 1 : 0);
   std::optional<Extent> result;
   if (!sizes.empty() && r.axes.size() == r.x.rank())
     result = sizes.pop_back_val();
@@ -121,30 +124,51 @@ static Tensor logSumExp(const Reduced &r) {
              build.reshape(shift, total.shape));
 }
 
-template <layers::Extremum Which>
-static Tensor findExtremum(Call &call) {
+/// Over the batch and the pixels, unless it names its axes.
+static Tensor meanVarianceNormalization(Call &call) {
   TensorBuilder &build = call.build;
-  Tensor x = convert(build, call[0], widened(call[0].type));
-  auto axis =
-      static_cast<int64_t>(call.resolve(call.integer("axis", 0), x.rank()));
+  if (!call.areFloats(call[0]))
+    return {};
+  Reduced r(call);
+  if (!call.has("axes"))
+    r.axes = {0, 2, static_cast<int64_t>(call.resolve(3, r.x.rank()))};
+  Tensor centred = subtract(build, r.x, mean(r));
+  Tensor deviation = applyFunction(
+      build, "sqrt", r.by(layers::mean, multiply(build, centred, centred)));
+  return divide(
+      build, centred,
+      add(build, deviation, build.scalar(call.real("epsilon", 1e-9F))),
+      call[0].type);
+}
+
+Tensor findExtremum(TensorBuilder &build, const Tensor &x, size_t axis,
+                    layers::Extremum which, bool keeps, bool takesLast) {
   if (!build.hasFailed() && x.shape[axis] == 0)
     return build.fail("its axis is empty");
-  bool takesLast = call.integer("select_last_index", 0) != 0;
-  Tensor result = build.reduce(x, axis, call.integer("keepdims", 1) != 0,
-                               [&](ArrayBuilder &arrays, Value x, auto) {
-                                 return layers::findExtremum(arrays, x, axis,
-                                                             Which, takesLast);
-                               });
+  Tensor result = build.reduce(
+      convert(build, x, widened(x.type)), static_cast<int64_t>(axis), keeps,
+      [&](ArrayBuilder &arrays, Value x, ArrayRef<int64_t> axes) {
+        return layers::findExtremum(arrays, x, axes[0], which, takesLast);
+      });
   result.type = ElementType::I64;
   return result;
 }
 
-/// Each result is a sum of its own, over a new axis in front of the given one.
-/// That takes the square of the length, but it adds in the order of a scan.
-static Tensor cumulativeSum(Call &call) {
+template <layers::Extremum Which>
+static Tensor findExtremumOp(Call &call) {
+  return findExtremum(call.build, call[0],
+                      call.resolve(call.integer("axis", 0), call[0].rank()),
+                      Which, call.integer("keepdims", 1) != 0,
+                      call.integer("select_last_index", 0) != 0);
+}
+
+/// Each result is a reduction of its own, over a new axis in front of the given
+/// one, in which `neutral` stands for what does not count. That takes the
+/// square of the length, but it has the order of a scan.
+static Tensor accumulate(const Call &call, ArrayRef<int64_t> given,
+                         Tensor (*formula)(const Reduced &), double neutral) {
   TensorBuilder &build = call.build;
   Tensor x = convert(build, call[0], widened(call[0].type));
-  SmallVector<int64_t> given = call.constants(1, "axis");
   if (given.size() != 1)
     return build.fail("it needs one axis");
   size_t axis = call.resolve(given[0], x.rank());
@@ -160,19 +184,33 @@ static Tensor cumulativeSum(Call &call) {
   Tensor from = build.positions(square, axis, ElementType::I32);
   Tensor counts = compare(build, symbol, from,
                           build.positions(square, axis + 1, ElementType::I32));
-  Tensor masked =
-      where(build, counts, build.reshape(x, terms), build.scalar(0, x.type));
-  return convert(build,
-                 build.reduce(masked, static_cast<int64_t>(axis),
-                              /*keeps=*/false, layers::sum),
-                 call[0].type);
+  Tensor masked = where(build, counts, build.reshape(x, terms),
+                        build.scalar(neutral, x.type));
+  return convert(
+      build,
+      formula({build, masked, {static_cast<int64_t>(axis)}, /*keeps=*/false}),
+      call[0].type);
+}
+
+template <Tensor (*Formula)(const Reduced &), int Neutral>
+static Tensor cumulative(Call &call) {
+  return accumulate(call, call.constants(1, "axis"), Formula, Neutral);
+}
+
+static Tensor logCumSumExp(Call &call) {
+  return call.areFloats(call[0])
+             ? accumulate(call, call.integer("axis", 0), logSumExp, -INFINITY)
+             : Tensor();
 }
 
 ArrayRef<Op> reductionOps() {
   static constexpr auto kOps = std::to_array<Op>({
-      {"ArgMax", findExtremum<layers::Extremum::Greatest>},
-      {"ArgMin", findExtremum<layers::Extremum::Least>},
-      {"CumSum", cumulativeSum},
+      {"ArgMax", findExtremumOp<layers::Extremum::Greatest>},
+      {"ArgMin", findExtremumOp<layers::Extremum::Least>},
+      {"CumProd", cumulative<product, 1>},
+      {"CumSum", cumulative<sum, 0>},
+      {"LogCumSumExp", logCumSumExp},
+      {"MeanVarianceNormalization", meanVarianceNormalization},
       {"ReduceL1", reduceOp<sumOfMagnitudes>},
       {"ReduceL2", reduceOp<length, /*NeedsFloats=*/true>},
       {"ReduceLogSum", reduceOp<logSum, /*NeedsFloats=*/true>},

@@ -88,7 +88,6 @@ static Tensor findSources(const Call &call, const ResizedAxis &r) {
       formula);
 }
 
-static Scalar floor(Scalar x) { return x.build<math::FloorOp>(x.value); }
 static Scalar ceil(Scalar x) { return x.build<math::CeilOp>(x.value); }
 
 /// The elements of `x` at the whole numbers that `place` makes of `sources`, or
@@ -96,9 +95,7 @@ static Scalar ceil(Scalar x) { return x.build<math::CeilOp>(x.value); }
 static Tensor pick(TensorBuilder &build, const Tensor &x, const ResizedAxis &r,
                    const Tensor &sources, function_ref<Scalar(Scalar)> place) {
   auto formula = [&](ArrayRef<Scalar> e) {
-    Scalar inside = clamp(place(e[0]), 0.0F, e[1] - 1.0F);
-    return inside.build<arith::FPToSIOp>(inside.builder->getI32Type(),
-                                         inside.value);
+    return nearestIndex(place(e[0]), e[1]);
   };
   return build.gather(x, r.axis,
                       mapScalars(build, {sources, asFloat(build, r.from)},
@@ -150,14 +147,6 @@ static Tensor resizeToNearest(const Call &call, Tensor x,
       });
   repeated.isBool = x.isBool;
   return repeated;
-}
-
-/// Keys' cubic, whose slope at a distance of 1 is `a`.
-static Scalar cubicWeight(Scalar distance, float a) {
-  Scalar near = (distance * (a + 2) - (a + 3)) * distance * distance + 1.0F;
-  Scalar rest = distance - 2.0F;
-  Scalar far = (distance - 1.0F) * a * rest * rest;
-  return select(distance < 1.0F, near, select(distance < 2.0F, far, 0.0F));
 }
 
 static Tensor interpolate(const Call &call, const Tensor &x,

@@ -1,5 +1,6 @@
 // Ops that give elements another shape, or make a tensor from a shape.
 
+#include "Families.h"
 #include "Quantization.h"
 
 #include <array>
@@ -112,12 +113,20 @@ static Tensor transpose(Call &call) {
 static Tensor identity(Call &call) { return call[0]; }
 
 static Tensor dropout(Call &call) {
-  Tensor isTraining = call[2];
-  if (isTraining && (!isTraining.data || isTraining.data->elementCount() != 1 ||
-                     isTraining.data->valueAt(0) != 0))
-    return call.build.fail("it is in training mode; export the model for "
-                           "inference");
+  TensorBuilder &build = call.build;
+  if (call[2] && numberOf(call[2]) != 0 && numberOf(call[1]) != 0)
+    return build.fail("it is in training mode; export the model for inference");
+  // Before opset 10, the mask has the type of the data.
+  Tensor one = build.scalar(1, call[0].type);
+  if (call.hasOutput(1))
+    call.moreOutputs = {build.broadcastTo(
+        call.opset < 10 ? one : toBool(build, one), call[0].shape)};
   return call[0];
+}
+
+/// No optional value can be an input, so a tensor that is there is present.
+static Tensor optionalHasElement(Call &call) {
+  return toBool(call.build, call.build.scalar(call[0] ? 1 : 0));
 }
 
 /// A function's own default is no lasting part of the model, so it is copied.
@@ -149,12 +158,8 @@ static Tensor constant(Call &call) {
       return build.integers({attribute->i()}, {});
     if (name == "value_ints")
       return listOf(build, llvm::to_vector_of<Extent, 4>(attribute->ints()));
-    if (name == "value_floats") {
-      auto array = Array::allocate(ElementType::F32, attribute->floats_size());
-      if (array)
-        llvm::copy(attribute->floats(), array->elements<float>().begin());
-      return build.constant(std::move(array));
-    }
+    if (name == "value_floats")
+      return readFloats(call, name);
   }
   return build.fail("its value must be a dense tensor or numbers");
 }
@@ -164,6 +169,20 @@ static Tensor constantOfShape(Call &call) {
   Tensor value =
       call.has("value") ? readAttribute(call, "value") : build.scalar(0);
   return build.broadcastTo(build.reshape(value, {}), call.sizes(0, "shape"));
+}
+
+static Tensor eyeLike(Call &call) {
+  TensorBuilder &build = call.build;
+  Shape shape = call[0].shape;
+  if (shape.size() != 2)
+    return build.fail("it takes a matrix");
+  Tensor rows =
+      add(build, build.positions(shape, 0),
+          build.integers({call.integer("k", 0)}, {}), ElementType::I64);
+  Tensor eye = compare(build, "==", rows, build.positions(shape, 1));
+  if (call.has("dtype"))
+    return castTo(build, eye, call.integer("dtype", 0));
+  return call[0].isBool ? eye : convert(build, eye, call[0].type);
 }
 
 static Tensor shape(Call &call) {
@@ -261,8 +280,11 @@ ArrayRef<Op> shapeOps() {
       {"ConstantOfShape", constantOfShape},
       {"Dropout", dropout},
       {"Expand", expand},
+      {"EyeLike", eyeLike},
       {"Flatten", flatten},
       {"Identity", identity},
+      {"OptionalGetElement", identity},
+      {"OptionalHasElement", optionalHasElement},
       {"Range", range},
       {"Reshape", reshape},
       {"Shape", shape},

@@ -186,6 +186,12 @@ Error GraphRewriter::run(bool keepsAll) {
     if (StringRef(node.domain()).starts_with(kDomainPrefix))
       return inputError("'" + all.model.path() +
                         "' is already accelerated; give the original model");
+    // The importer would unroll a loop, and give tensors for maps and strings.
+    if (isOp(&node, "Loop") || isOp(&node, "Scan"))
+      reasons[&node] = "only its body is compiled";
+    else if (node.op_type() == "ZipMap" ||
+             findAttribute(node, "classlabels_strings"))
+      reasons[&node] = "no kernel gives maps or strings";
     if (keepsAll)
       append_range(inferred, node.output());
     else if (stacksUnknownShapes(node))

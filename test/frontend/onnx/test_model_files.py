@@ -139,12 +139,12 @@ def test_names_are_made_safe(tmp_path):
 
 def test_all_other_ops_are_listed(tmp_path):
     text = """(int64[N, 8] ids) => (float[] y) {
-        e = Gather(table, ids)  ["first"] a = Tan(e)  b = Tan(a)  n = Det(b)
+        e = Gather(table, ids)  ["first"] a = Unique(e)  b = Unique(a)  n = Det(b)
         c = Conv<group = 2>(n, filters)  r = Relu(c)  y = com.microsoft.MoE(r, table) }"""
     path = save_graph(tmp_path, text, table=W, filters=np.ones((2, 1, 3, 3), np.float32))
     assert refusal(path).splitlines()[1:] == [
         "  Det (1): the node that gives 'n'",
-        "  Tan (2): 'first' and others",
+        "  Unique (2): 'first' and others",
         "  com.microsoft.MoE (1): the node that gives 'y'",
         "If only some outputs need them, choose the others with --output. "
         "To run it under ONNX Runtime with epifuse's kernels, use "
@@ -197,7 +197,7 @@ def test_damaged_tensor(rows, cause, tmp_path):
         ("double[N, 6] x", "y = Relu(x)", "the input 'x' is double"),
         ("float[] x", "y = Relu(x)", "leaves the rank of 'x' open"),
         ("float[N] x", "y = Softmax<axis = 1>(x)", "there is no axis 1"),
-        ("float[N] x", "y = Pow(x, x)", "its exponent must be one constant"),
+        ("int32[N] x", "y = Pow(x, x)", "an integer's exponent must be one constant"),
         ("int64[1] x", "y = Reshape(w, x)", "its shape must be constant or follow from Shape"),
         ("float[N] x", "y = Gather(w, x)", "its indices must be int32 or int64"),
         ("float[N, 4] x", "y = Concat<axis = 0>(w, x)", "must be [N, 5], not [N, 4]"),
