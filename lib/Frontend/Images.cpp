@@ -30,24 +30,52 @@ Value repeatElements(ArrayBuilder &arrays, Value x, ArrayRef<int64_t> times) {
       b, arrays.broadcastTo(arrays.restoreAxes(x, added), sizes), runs);
 }
 
-/// The mean of each group, at each of its channels and with the image's rank.
-/// One axis goes after another, from the innermost on, which keeps the chains
-/// short and the vectors along the channels.
-static Value meanOfGroups(ArrayBuilder &arrays, Value x, int64_t groupSize) {
-  ImplicitLocOpBuilder &b = arrays.builder();
-  auto pixels = to_vector(llvm::seq<int64_t>(1, arrays.sizesOf(x).size() - 1));
-  for (int64_t axis : reverse(pixels))
-    x = mean(arrays, x, axis);
-  if (groupSize > 1) {
-    ArrayBuilder::Sizes sizes = arrays.sizesOf(x);
-    sizes.back() = getAsOpFoldResult(b.createOrFold<arith::DivUIOp>(
-        getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes.back()),
-        arith::ConstantIndexOp::create(b, groupSize)));
-    sizes.push_back(b.getIndexAttr(groupSize));
-    x = repeatElements(arrays, mean(arrays, arrays.reshape(x, sizes), 2),
-                       {1, groupSize});
+namespace {
+/// Moves between an image and N x groups. The channels are gathered, since a
+/// reshape would spread to the loops over the pixels and split their vectors,
+/// and those loops would compute for each pixel what a group needs once.
+struct Groups {
+  Groups(ArrayBuilder &arrays, Value image, int64_t size);
+
+  /// One axis goes after another, from the innermost on, which keeps the chains
+  /// short and the vectors along the channels.
+  Value meanOf(Value image) const {
+    for (int64_t axis : reverse(pixels))
+      image = mean(arrays, image, axis);
+    return mean(arrays, arrays.gather(image, 1, channelsOfGroups), 2);
   }
-  return arrays.restoreAxes(x, pixels);
+  /// Each group's value at its channels, to broadcast against the image.
+  Value spread(Value values) const {
+    return arrays.restoreAxes(arrays.gather(values, 1, groupsOfChannels),
+                              pixels);
+  }
+
+  ArrayBuilder &arrays;
+  SmallVector<int64_t> pixels;
+  Value channelsOfGroups, groupsOfChannels;
+};
+} // namespace
+
+Groups::Groups(ArrayBuilder &arrays, Value image, int64_t size)
+    : arrays(arrays) {
+  ImplicitLocOpBuilder &b = arrays.builder();
+  ArrayBuilder::Sizes sizes = arrays.sizesOf(image);
+  pixels = to_vector(llvm::seq<int64_t>(1, std::ssize(sizes) - 1));
+  Value length = arith::ConstantIndexOp::create(b, size);
+  OpFoldResult count = getAsOpFoldResult(b.createOrFold<arith::DivUIOp>(
+      getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes.back()), length));
+  channelsOfGroups = arrays.generate(
+      {count, b.getIndexAttr(size)},
+      [&](ImplicitLocOpBuilder &b, ValueRange at) -> Value {
+        Value first = arith::MulIOp::create(b, at[0], length);
+        return arith::IndexCastOp::create(
+            b, b.getI32Type(), arith::AddIOp::create(b, first, at[1]));
+      });
+  groupsOfChannels = arrays.generate(
+      sizes.back(), [&](ImplicitLocOpBuilder &b, ValueRange at) -> Value {
+        return arith::IndexCastOp::create(
+            b, b.getI32Type(), arith::DivUIOp::create(b, at[0], length));
+      });
 }
 
 Value groupNorm(ArrayBuilder &arrays, Value image, int64_t groupSize,
@@ -57,15 +85,17 @@ Value groupNorm(ArrayBuilder &arrays, Value image, int64_t groupSize,
       return formula(Scalar{&b, e[0]}, Scalar{&b, e[1]}).value;
     });
   };
+  Groups groups(arrays, image, groupSize);
   // The differences are computed twice, which costs less than storing them.
-  Value centre = meanOfGroups(arrays, image, groupSize);
+  Value centre = groups.spread(groups.meanOf(image));
   Value squares = apply(image, centre, [](Scalar x, Scalar mean) {
     Scalar difference = x - mean;
     return difference * difference;
   });
-  Value factor = apply(
-      meanOfGroups(arrays, squares, groupSize), epsilon,
-      [](Scalar variance, Scalar eps) { return 1.0F / sqrt(variance + eps); });
+  Value factor = groups.spread(
+      apply(groups.meanOf(squares), epsilon, [](Scalar variance, Scalar eps) {
+        return 1.0F / sqrt(variance + eps);
+      }));
   Value result = arrays.map(
       {image, centre, factor}, [](ImplicitLocOpBuilder &b, ValueRange e) {
         return ((Scalar{&b, e[0]} - Scalar{&b, e[1]}) * Scalar{&b, e[2]}).value;
