@@ -4,7 +4,7 @@ BUILD_PACKAGES := ccache clang-22 cmake liblld-22-dev libmlir-22-dev libonnx-dev
   libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build \
   protobuf-compiler python3-dev python3-venv zlib1g-dev
 TEST_PACKAGES := gcc-riscv64-linux-gnu git libc6-dev-arm64-cross libc6-dev-riscv64-cross \
-  libgcc-12-dev-arm64-cross libgomp1
+  libgcc-12-dev-arm64-cross libgomp1 qemu-system-misc
 STYLE_PACKAGES := clang-format-22 shellcheck
 
 JOBS ?= $(shell nproc)
@@ -28,7 +28,7 @@ PYTEST := $(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal
 ifndef OVERLAP
 .NOTPARALLEL:
 endif
-.PHONY: all accelerate check test test-build sweep fuzz demo style lint bench wheel test-install \
+.PHONY: all accelerate check test test-build sweep fuzz demo firmware style lint bench wheel test-install \
   configure packages test-packages clean
 
 all: configure
@@ -63,6 +63,10 @@ fuzz: test-build
 
 demo: all $(VENV) $(QEMU)
 	$(PYTHON) examples/digits/classify.py
+
+firmware: all $(VENV)
+	@scripts/install-packages.sh qemu-system-misc
+	$(PYTHON) examples/firmware/run.py
 
 # Here and in `make lint`, FILES="a.cpp b.py" checks those files alone.
 style: $(PACKAGE)

@@ -143,6 +143,18 @@ def test_the_abi_follows_the_extensions(march, mabi, flags):
         runner.sweep([{}])
 
 
+WINDOWS = {
+    "convolution": "relu(conv2d(x,w,padding=1)) x=1xHxWx5xf32 w=3x3x5x7xf32 --pack w",
+    "depthwise": "conv2d(x,w,stride=2,groups=6,padding=1) x=Nx9xWx6xi8 w=3x3x1x6xi8",
+    "pools": "max_pool2d(x,3,stride=2,padding=1),avg_pool2d(x,2) x=1xHxWx3xf32",
+}
+
+
+@in_turn("name", WINDOWS)
+def test_windows(name, core):
+    assert "bit for bit" in epifuse("verify", *WINDOWS[name].split(), *core.options).stdout
+
+
 def test_verify_and_the_self_test(tmp_path):
     words = ["relu(a @ b)", "a=Mx9xf32", "b=9xNxf32"]
     assert "bit for bit" in epifuse("verify", *words, *U74.options).stdout

@@ -48,7 +48,7 @@ defm Target : Valued<"target", "TARGET", allAndAccelerate,
 defm Cpu : Valued<"cpu", "NAME", allAndAccelerate,
     "Take the extensions and tuning of a core, such as spacemit-x60">;
 defm March : Valued<"march", "ISA", allAndAccelerate,
-    "The RISC-V extensions, such as rv32imafc_zve32f">;
+    "The RISC-V extensions, such as rv32imafc_zve32f or rv64gc">;
 defm Mabi : Valued<"mabi", "ABI", allAndAccelerate,
     "The RISC-V calling convention, such as ilp32f">;
 defm Vlen : Valued<"vlen", "BITS", all,

@@ -6,6 +6,7 @@ import pytest
 from support import Machine, assert_same_bits, machines_of
 from support.accelerated import accelerate, accelerate_text, assert_close, fill, open_session
 from support.boards import run_on_board
+from support.targets import RV64GC
 
 # Every node is fused, so no bit depends on ONNX Runtime's own kernels.
 BLOCK = """(float[B, T, 37] x, float[B, Q, T] mask) => (float[] y) {
@@ -40,6 +41,12 @@ def test_a_board_gives_the_bits_of_the_host(block, machines, tmp_path):
     assert fast.path.read_bytes() == block.path.read_bytes()
     for machine in machines:
         assert_same_bits(run_on_board(machine, fast, INPUTS), expected.ravel())
+
+
+def test_a_board_without_vectors_gives_them_too(block, tmp_path):
+    (expected,) = block.session().run(None, INPUTS)
+    fast = accelerate(block.original, tmp_path / "fast.onnx", *RV64GC.options)
+    assert_same_bits(run_on_board(Machine("riscv64"), fast, INPUTS), expected.ravel())
 
 
 def test_a_board_runs_the_original_nodes_for_other_shapes(tmp_path):
