@@ -16,6 +16,17 @@ BETWEEN = {
     "concat": ("c = Conv(a, square) r = Relu(c) b = Concat<axis = 1>(a, r)", 16, 0),
     "concat-down": ("c = Conv(a, square) b = Concat<axis = 2>(a, c)", 8, 0),
     "split": ("l, r = Split<axis = 1, num_outputs = 2>(a) c = Conv(l, half) b = Add(c, r)", 4, 0),
+    "split-and-concat": (
+        "l, r = Split<axis = 1, num_outputs = 2>(a) c = Conv(r, half)"
+        " b = Concat<axis = 1>(l, r, c)",
+        12,
+        0,
+    ),
+    "swapped-halves": (
+        "l, r = Split<axis = 1, num_outputs = 2>(a) b = Concat<axis = 1>(r, l)",
+        8,
+        2,
+    ),
     "crop": ("b = Slice(a, starts, ends, axes, steps)", 8, 0),
     # Two sums, their division, and the scaling.
     "excitation": (
@@ -25,6 +36,13 @@ BETWEEN = {
     ),
     "channel-maximum": ("m = ReduceMax(a, one) b = Sub(a, m)", 8, 2),
     "upsampling": ("u = Reshape(a, spread) e = Expand(u, repeated) b = Reshape(e, doubled)", 8, 1),
+    # The upsampled image is written into the concatenation, and also read from there.
+    "upsampling-and-concat": (
+        "u = Reshape(a, spread) e = Expand(u, repeated) r = Reshape(e, doubled) c = Conv(r, square)"
+        " b = Concat<axis = 1>(c, r)",
+        16,
+        1,
+    ),
     "depth-to-space": (
         "u = Reshape(a, blocks) t = Transpose<perm = [0, 3, 4, 1, 5, 2]>(u)"
         " r = Reshape(t, spaced) b = Relu(r)",
@@ -99,7 +117,7 @@ def test_transposes_are_left_only_at_the_border(name, tmp_path, rng):
     assert count_loops(path) == loops + 2
 
 
-@pytest.mark.parametrize("name", ["residual", "concat", "excitation"])
+@pytest.mark.parametrize("name", ["residual", "split-and-concat", "excitation"])
 def test_sizes_may_come_at_run_time(name, tmp_path, rng):
     nodes, channels, loops = BETWEEN[name]
     text = f"""(float[N, 3, H, W] x) => (float[?, ?, ?, ?] y) {{

@@ -28,8 +28,12 @@ inline mlir::Value withoutAliases(mlir::Value tensor) {
 }
 
 /// The use that makes `tensor` a piece of a concatenation, or null. Fusion
-/// leaves at most one.
+/// leaves at most one. It may be that of a collapse, if nothing else reads
+/// `tensor`.
 inline mlir::OpOperand *findUseAsPiece(mlir::Value tensor) {
+  if (tensor.hasOneUse() &&
+      llvm::isa<mlir::tensor::CollapseShapeOp>(*tensor.user_begin()))
+    tensor = tensor.user_begin()->getResult(0);
   for (mlir::OpOperand &use : tensor.getUses())
     if (llvm::isa<mlir::tensor::ConcatOp>(use.getOwner()))
       return &use;

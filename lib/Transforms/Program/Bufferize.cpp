@@ -110,6 +110,11 @@ private:
       Index offset = Index::unfold(b, call.layout.offsets.at(tensor));
       return denseView(advanceBytes(b, call.workspace, offset), tensor);
     }
+    if (use->get() != tensor) {
+      auto collapse = use->get().getDefiningOp<tensor::CollapseShapeOp>();
+      return expandView(allocate(collapse), tensor,
+                        collapse.getReassociationIndices());
+    }
     auto concat = cast<tensor::ConcatOp>(use->getOwner());
     Extent before = 0;
     for (Value piece : concat.getInputs().take_front(use->getOperandNumber()))
@@ -200,11 +205,16 @@ private:
       return viewCollapsed(collapse);
 
     auto expand = cast<tensor::ExpandShapeOp>(op);
-    Value source = viewOf(expand.getSrc());
+    return expandView(viewOf(expand.getSrc()), tensor,
+                      expand.getReassociationIndices());
+  }
+
+  /// `source` in the finer shape of `tensor`.
+  Value expandView(Value source, Value tensor,
+                   ArrayRef<ReassociationIndices> runs) {
     Indices shape = shapeOf(tensor);
     Indices strides(shape.size(), 1);
-    for (auto [dimension, parts] :
-         llvm::enumerate(expand.getReassociationIndices())) {
+    for (auto [dimension, parts] : llvm::enumerate(runs)) {
       Index stride = strideOf(b, source, dimension);
       for (int64_t part : llvm::reverse(parts)) {
         strides[part] = stride;

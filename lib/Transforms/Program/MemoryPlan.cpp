@@ -45,7 +45,7 @@ unsigned MemoryPlan::lastReaderOf(Value tensor) const {
                                         : numbers.lookup(user));
   if (auto concat = tensor.getDefiningOp<tensor::ConcatOp>())
     for (Value piece : concat.getInputs())
-      last = std::max(last, lastReaderOf(piece));
+      last = std::max(last, lastReaderOf(withoutReshapes(piece)));
   return last;
 }
 

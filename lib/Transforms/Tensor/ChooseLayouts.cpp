@@ -270,6 +270,15 @@ Value LayoutChooser::arrangeOperand(Value operand, AffineMap map,
                  filled.storedShape());
 }
 
+/// Whether the channels are in groups that are too short for vectors.
+static bool hasNarrowGroups(const Layout &layout) {
+  constexpr int64_t kLanes = 16;
+  if (layout.axes.empty() || layout.axes.back().size() < 2)
+    return false;
+  const Extent &group = layout.parts[layout.axes.back().back()];
+  return group.isStatic() && group.value() < kLanes;
+}
+
 void LayoutChooser::rewrite(linalg::GenericOp nest, const Aligned &loops) {
   const Layout &layout = loops.layout;
   // The new loops are stored axes. The reductions keep their order.
@@ -321,8 +330,7 @@ void LayoutChooser::rewrite(linalg::GenericOp nest, const Aligned &loops) {
                  ArrayRef(operands).take_front(numInputs),
                  ArrayRef(maps).take_front(numInputs),
                  ArrayRef(operands).drop_front(numInputs));
-  // The vectors run along all channels, however the program has grouped them.
-  if (!written.axes.empty() && written.axes.back().size() > 1)
+  if (hasNarrowGroups(written))
     moved->setAttr(kKeepsLoopsAttr, b.getUnitAttr());
   moved.getRegion().takeBody(nest.getRegion());
   for (auto index :

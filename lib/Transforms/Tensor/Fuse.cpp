@@ -226,6 +226,7 @@ static void mergeScalars(Block &block) {
 void fuse(Block &block, bool fuseEpilogues) {
   foldViews(block);
   gatherFactors(block);
+  rejoinSlices(block);
   cleanUp(block);
   if (block.getParentOp()->hasAttr(kSizesAttr))
     copyWhereNeeded(block);

@@ -70,10 +70,61 @@ static bool hasCallersStrides(Value array) {
          !function.getArgAttr(argument.getArgNumber(), kPackedAttr);
 }
 
+/// How many of the first `pieces` are the parts of one tensor that was split
+/// along `axis`, in their order; or 0.
+static size_t countParts(OpBuilder &builder, ValueRange pieces, uint64_t axis) {
+  Value whole;
+  int64_t end = 0;
+  for (auto [number, piece] : llvm::enumerate(pieces)) {
+    auto slice = piece.getDefiningOp<tensor::ExtractSliceOp>();
+    if (!slice || (whole && slice.getSource() != whole) ||
+        slice.getDroppedDims().any() || !slice.hasUnitStride() ||
+        slice.isDynamicSize(axis))
+      return 0;
+    whole = slice.getSource();
+    for (auto [dim, offset, size] :
+         llvm::enumerate(slice.getMixedOffsets(), slice.getMixedSizes()))
+      if (!isConstantIntValue(offset, dim == axis ? end : 0) ||
+          (dim != axis &&
+           !isEqualConstantIntOrValue(
+               size, createSize(builder, slice.getLoc(), whole, dim))))
+        return 0;
+    end += slice.getStaticSize(axis);
+    if (end == staticShapeOf(whole)[axis])
+      return number + 1;
+  }
+  return 0;
+}
+
+void rejoinSlices(Block &block) {
+  for (auto concat : block.getOps<tensor::ConcatOp>()) {
+    OpBuilder builder(concat);
+    SmallVector<Value> pieces;
+    for (ValueRange rest = concat.getInputs(); !rest.empty();) {
+      size_t parts = countParts(builder, rest, concat.getDim());
+      pieces.push_back(parts ? rest.front().getDefiningOp()->getOperand(0)
+                             : rest.front());
+      rest = rest.drop_front(std::max<size_t>(parts, 1));
+    }
+    concat->setOperands(pieces);
+  }
+}
+
+/// Whether the step before a collapse can write straight into a piece.
+static bool isWrittenExpanded(OpOperand &use) {
+  auto collapse = use.get().getDefiningOp<tensor::CollapseShapeOp>();
+  return collapse && isa<tensor::ConcatOp>(use.getOwner()) &&
+         collapse.getSrc().hasOneUse() &&
+         isa_and_present<StepOpInterface, tensor::ConcatOp>(
+             collapse.getSrc().getDefiningOp());
+}
+
 void copyWhereNeeded(Block &block) {
   DenseSet<Value> placed;
   auto place = [&](OpOperand &use, StringRef where, StringRef twice) {
     Operation *producer = use.get().getDefiningOp();
+    if (isWrittenExpanded(use) && placed.insert(use.get()).second)
+      return;
     if (isAlias(producer))
       copy(use, "copies a " +
                     Twine(isReshape(producer) ? "reshaped" : "sliced") +

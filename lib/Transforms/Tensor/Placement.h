@@ -13,6 +13,10 @@ namespace epifuse {
 /// stored. Returns whether anything changed.
 bool hoistSlices(mlir::Block &block);
 
+/// Where a concatenation takes all parts of a split tensor in their order, lets
+/// it take that tensor, which can be written in place.
+void rejoinSlices(mlir::Block &block);
+
 /// A result and a piece of a concatenation are written in place, with strides
 /// that are not their own. So each needs a step that writes it there and
 /// nowhere else, and only a copy of such an array can be collapsed.
