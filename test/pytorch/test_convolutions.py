@@ -74,6 +74,7 @@ def norms(h):
 def upsampling(h):
     return (
         F.interpolate(h, scale_factor=2),
+        F.pixel_shuffle(F.prelu(h, h[0, :, 0, 0])[:, :4], 2),
         F.interpolate(h, (5, 13), mode="nearest-exact"),
         F.interpolate(h, scale_factor=2, mode="bilinear"),
         F.interpolate(h, (11, 3), mode="bilinear", align_corners=True),

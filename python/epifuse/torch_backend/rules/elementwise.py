@@ -212,6 +212,12 @@ def _leaky_relu(out: Tensor, x: Value, negative_slope: Operand = 0.01) -> Argume
     return _activate("leaky_relu({}, {})", out, x, negative_slope)
 
 
+@RULES.add("_prelu_kernel")
+def _prelu(out: Tensor, x: Value, slopes: Value) -> Argument:
+    require_float(out.dtype)
+    return compute("leaky_relu({0}, {1})", out.dtype, x, slopes)
+
+
 @RULES.add("softplus")
 def _softplus(out: Tensor, x: Value, beta: Operand = 1, threshold: Operand = 20) -> Argument:
     form = "where({0} * {1} > {2}, {0}, softplus({0} * {1}) / {1})"

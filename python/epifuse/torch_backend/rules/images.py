@@ -1,5 +1,6 @@
 """The operations on images that have no window: norms over channels, upsampling and padding."""
 
+import math
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from .table import (
     broadcast,
     channels_first,
     channels_last,
+    permute,
     require,
     require_float,
     reshape_to,
@@ -29,24 +31,27 @@ def _wide(x: Operand) -> Argument:
     return convert(x, torch.float32)
 
 
-def _scale(
+def _normalize(
     out: Tensor,
-    centred: Argument,
-    variance: Argument,
+    x: Value,
+    statistics: tuple[Argument | Value, Argument | Value],
     eps: Operand,
     weight: Value | None,
     bias: Value | None,
 ) -> Argument:
-    """What every norm ends with. The channels of `centred` are last."""
+    """One factor and one shift for each channel, as PyTorch's own kernels have."""
     require_float(out.dtype)
-    factor = Term("{} / sqrt({} + {})", "1.0" if weight is None else weight, variance, _wide(eps))
-    scaled = Term("{} * {}", centred, factor)
-    scaled = scaled if bias is None else Term("{} + {}", scaled, bias)
-    return rounded(channels_first(scaled, out.dim()), out.dtype)
+    mean, variance = statistics
+    factor = Term("{} / sqrt({} + {})", weight or "1.0", variance, _wide(eps))
+    shift = Term("{} - {} * {}", bias or "0.0", mean, factor)
+    # Such a table is stored, so no epilogue takes the root again for each pixel.
+    table = Term("concat(({}[None], {}[None]))", factor, shift)
+    scaled = Term("{0} * {1}[0] + {1}[1]", channels_last(x.term, x.rank), table)
+    return rounded(channels_first(scaled, x.rank), out.dtype)
 
 
-def _centre(x: Value, axes: range, groups: Size) -> tuple[Argument, Argument]:
-    """`x` less its means along `axes` and in each group of channels, and the variances."""
+def _measure(x: Value, axes: range, groups: Size) -> tuple[Argument, Argument]:
+    """The means and variances along `axes` and in each group, with the channels last."""
     *sizes, channels = x.shape[0], *x.shape[2:], x.shape[1]
     kept = [1 if axis in axes else size for axis, size in enumerate(sizes)]
 
@@ -61,8 +66,8 @@ def _centre(x: Value, axes: range, groups: Size) -> tuple[Argument, Argument]:
         return reshape_to(broadcast(shared, [*kept, groups, 1], split), [*kept, channels])
 
     pixels = channels_last(_wide(x), x.rank)
-    centred = Term("{} - {}", pixels, mean(pixels))
-    return centred, mean(Term("{0} * {0}", centred))
+    means = mean(pixels)
+    return means, mean(Term("({} - {}) ** 2", pixels, means))
 
 
 def _norm_with_statistics(first_axis: int) -> Rule:
@@ -81,11 +86,9 @@ def _norm_with_statistics(first_axis: int) -> Rule:
         cudnn_enabled: bool,
     ) -> Argument:
         if measures or running_mean is None or running_var is None:
-            centred, variance = _centre(x, range(first_axis, x.rank - 1), x.shape[1])
-        else:
-            centred = Term("{} - {}", channels_last(x.term, x.rank), running_mean)
-            variance = running_var.term
-        return _scale(out, centred, variance, eps, weight, bias)
+            statistics = _measure(x, range(first_axis, x.rank - 1), x.shape[1])
+            return _normalize(out, x, statistics, eps, weight, bias)
+        return _normalize(out, x, (running_mean, running_var), eps, weight, bias)
 
     return rule
 
@@ -106,7 +109,7 @@ def _group_norm(
     # The channels are split, so a change of their number compiles the graph again.
     groups, channels = int(as_size(num_groups)), int(x.shape[1])
     require(channels % groups == 0, "its groups do not divide its channels")
-    return _scale(out, *_centre(x, range(1, x.rank - 1), groups), eps, weight, bias)
+    return _normalize(out, x, _measure(x, range(1, x.rank - 1), groups), eps, weight, bias)
 
 
 def _pick(term: Argument, axis: int, positions: Argument) -> Term:
@@ -168,6 +171,13 @@ def _linear(out: Tensor, x: Value, output_size: Any, align_corners: bool, *scale
 RULES |= {f"upsample_nearest{axes}d": _nearest(0.0) for axes in (1, 2, 3)}
 RULES |= {f"_upsample_nearest_exact{axes}d": _nearest(0.5) for axes in (1, 2, 3)}
 RULES |= {f"upsample_{name}": _linear for name in ("linear1d", "bilinear2d", "trilinear3d")}
+
+
+@RULES.add("pixel_shuffle")
+def _depth_to_space(out: Tensor, x: Value, upscale_factor: Any) -> Argument:
+    factor = int(as_size(upscale_factor))
+    split = [math.prod(x.shape[:-3]), out.shape[-3], factor, factor, *x.shape[-2:]]
+    return reshape_to(permute(reshape_to(x.term, split), [0, 1, 4, 2, 5, 3]), out.shape)
 
 
 def _margins(x: Value, pad: list[Any]) -> list[tuple[int, Size, Size]]:
