@@ -56,10 +56,47 @@ Tensor TensorBuilder::pick(ArrayRef<Tensor> inputs, const Shape &shape,
   return result;
 }
 
+/// Fills `result` in order. Each of its axes has a stride in `source`, in
+/// bytes.
+template <size_t Width>
+static char *copyStrided(const char *source, ArrayRef<int64_t> shape,
+                         ArrayRef<int64_t> strides, char *result) {
+  for (int64_t index : llvm::seq(shape.front())) {
+    const char *part = source + (index * strides.front());
+    result = shape.size() == 1
+                 ? std::copy_n(part, Width, result)
+                 : copyStrided<Width>(part, shape.drop_front(),
+                                      strides.drop_front(), result);
+  }
+  return result;
+}
+
+/// Far faster than `pick`, for the weights of all convolutions.
+static llvm::Expected<Array> permuteArray(const Array &array,
+                                          ArrayRef<int64_t> order) {
+  size_t width = bytesOf(array.elementType());
+  SmallVector<int64_t> strides =
+      applyPermutation(computeStrides(array.shape()), order);
+  for (int64_t &stride : strides)
+    stride *= static_cast<int64_t>(width);
+  llvm::Expected<Array> result = Array::allocate(
+      array.elementType(), applyPermutation(array.shape(), order));
+  auto *copy = width == 1   ? copyStrided<1>
+               : width == 2 ? copyStrided<2>
+               : width == 4 ? copyStrided<4>
+                            : copyStrided<8>;
+  if (result)
+    copy(array.bytes().data(), result->shape(), strides,
+         result->bytes().data());
+  return result;
+}
+
 Tensor TensorBuilder::foldPermuted(const Tensor &tensor) {
   const Tensor *source = sourceOf(tensor, Origin::Permute);
   if (!source || !source->isKnown() || tensor.isKnown())
     return tensor;
+  if (source->data && !source->isBool && source->data->elementCount() != 0)
+    return constant(permuteArray(*source->data, tensor.origin->axes));
   SmallVector<int64_t> back = invertPermutationVector(tensor.origin->axes);
   return pick(*source, tensor.shape, [&](SmallVector<int64_t> &at) {
     at = applyPermutation(at, back);
