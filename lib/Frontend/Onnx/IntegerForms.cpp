@@ -2,6 +2,7 @@
 
 #include "Quantization.h"
 
+#include <array>
 #include <cfloat>
 
 using namespace mlir;
@@ -55,6 +56,26 @@ static Quantization multiplyBytes(TensorBuilder &build, const Quantization &x,
           .isProduct = true};
 }
 
+/// The exact sum of the bytes, with a smaller scale.
+static Tensor averageBytes(const Call &call) {
+  TensorBuilder &build = call.build;
+  const Quantization &parts = *call[0].quantization;
+  std::array inputs = {convert(build, center(build, parts.integers, parts.zero),
+                               ElementType::I32),
+                       call[1]};
+  Call inner = call.with(inputs);
+  Tensor sums = findOp("ReduceSum")->build(inner);
+  std::optional<Extent> count =
+      epifuse::divide(build.product(call[0].shape), build.product(sums.shape));
+  if (!count || !sums)
+    return {};
+  Tensor divisor =
+      convert(build, build.integers({*count}, {}, sums.type), ElementType::F32);
+  return dequantize(build, {.integers = sums,
+                            .scale = divide(build, parts.scale, divisor),
+                            .isProduct = true});
+}
+
 static Tensor withLimits(const Op &op, const Call &call, const Tensor &result) {
   auto limit = [&](size_t index, StringRef name, float fallback) {
     return call[index] ? call[index]
@@ -70,6 +91,9 @@ static Tensor withLimits(const Op &op, const Call &call, const Tensor &result) {
 Tensor buildKeepingIntegers(const Op &op, Call &call) {
   if (hasUniformBytes(call[0]) && onlyPicks(op, call))
     return pickBytes(op, call);
+  if (hasUniformBytes(call[0]) && op.name == "ReduceMean")
+    if (Tensor mean = averageBytes(call))
+      return mean;
   Tensor result = op.build(call);
   if (!result || result.data || call.build.hasFailed())
     return result;

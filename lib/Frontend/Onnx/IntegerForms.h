@@ -9,7 +9,8 @@
 
 namespace epifuse::onnx_import {
 
-/// The same elements as `op.build` gives.
+/// The elements that `op.build` gives, but that a mean of bytes is exact until
+/// it is scaled.
 Tensor buildKeepingIntegers(const Op &op, Call &call);
 
 } // namespace epifuse::onnx_import
