@@ -21,7 +21,7 @@ public:
         isTransposed(call.node.op_type() == "ConvTranspose"),
         groups(call.integer("group", 1)) {}
 
-  Tensor apply(const Tensor &images, const Tensor &given, const Tensor &bias);
+  Tensor apply(const Tensor &images, const Tensor &given, Tensor bias);
 
 private:
   bool checkShapes(const Tensor &image, const Tensor &given);
@@ -29,6 +29,7 @@ private:
   Tensor byOutput(const Tensor &parameter, const Tensor &given);
   Tensor arrangeWeights(const Tensor &given);
   Sliding readTransposed(Tensor &image, const Tensor &filling);
+  void moveZeroInto(Tensor &bias, ArrayRef<SlidingAxis> axes);
   Tensor convolvePlanes(const Planes &planes);
 
   const Call &call;
@@ -197,8 +198,38 @@ Tensor Convolution::convolvePlanes(const Planes &planes) {
       });
 }
 
+/// Where no window has padding, the image's zero point takes the same constant
+/// from each sum of a channel, and the epilogue need not add that by itself.
+void Convolution::moveZeroInto(Tensor &bias, ArrayRef<SlidingAxis> axes) {
+  bool hasIntegers = isIntegerBias || isInUnitsOf(bias, scale);
+  Tensor integers =
+      hasIntegers && !isIntegerBias ? bias.quantization->integers : bias;
+  // An instruction for unsigned bytes adds 128, which cancels -128 for nothing.
+  if (!imageZero.data || numberOf(imageZero) == INT8_MIN || weightsZero ||
+      !weights.data || isTransposed ||
+      (bias &&
+       (!hasIntegers || !integers.data || integers.type != ElementType::I32)) ||
+      any_of(axes, [](const SlidingAxis &axis) {
+        return axis.before != 0 || axis.after != 0;
+      }))
+    return;
+  std::vector<int64_t> totals(outputs.value());
+  for (size_t index : llvm::seq(weights.data->elementCount()))
+    totals[index % totals.size()] += weights.data->integerAt(index);
+  llvm::Expected<Array> sums =
+      Array::allocate(ElementType::I32, outputs.value());
+  int64_t zero = imageZero.data->integerAt(0);
+  if (sums)
+    for (auto [index, total] : llvm::enumerate(totals))
+      sums->setInteger(index, (bias ? integers.data->integerAt(index) : 0) -
+                                  (zero * total));
+  bias = build.constant(std::move(sums));
+  isIntegerBias = true;
+  imageZero = {};
+}
+
 Tensor Convolution::apply(const Tensor &images, const Tensor &given,
-                          const Tensor &bias) {
+                          Tensor bias) {
   Tensor image = toChannelsLast(call, images);
   if (!checkShapes(image, given) ||
       (bias && !build.expect(bias, {outputs}, "its bias")))
@@ -209,6 +240,7 @@ Tensor Convolution::apply(const Tensor &images, const Tensor &given,
   Tensor filling = imageZero ? imageZero : build.scalar(0, image.type);
   Sliding axes = isTransposed ? readTransposed(image, filling)
                               : readSliding(call, image, kernel);
+  moveZeroInto(bias, axes);
   auto ofPlanes = [&](const Planes &planes) { return convolvePlanes(planes); };
   Tensor sums = slide(build, image, axes, {ofPlanes, "+", filling});
   if (sumsBytes)

@@ -14,6 +14,9 @@ constexpr int64_t kColumnAxis = -1;
 /// bytes multiplied.
 Tensor multiplyMatrices(TensorBuilder &build, const Tensor &left,
                         const Tensor &right);
+/// Whether a quantizer has given `bias` the scale `unit` of some sums, so that
+/// its integers can be added to them.
+bool isInUnitsOf(const Tensor &bias, const Tensor &unit);
 /// `bias` may be absent. If it `isInteger`, it is in the units of the sums.
 Tensor addBias(TensorBuilder &build, const Tensor &product, const Tensor &bias,
                bool isInteger);

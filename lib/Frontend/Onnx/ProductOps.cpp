@@ -54,12 +54,10 @@ Tensor multiplyMatrices(TensorBuilder &build, const Tensor &left,
   return build.matmul(first, decodes ? right : foldDequantized(build, right));
 }
 
-/// A quantizer gives a bias the scale of the sums, to which it can be added.
-static bool isInUnitsOf(const Tensor &bias, const Tensor &product) {
-  if (!bias.quantization || !product.quantization)
+bool isInUnitsOf(const Tensor &bias, const Tensor &unit) {
+  if (!bias.quantization)
     return false;
   const auto &[integers, scale, zero, isProduct] = *bias.quantization;
-  const Tensor &unit = product.quantization->scale;
   auto withoutLeadingOnes = [](ArrayRef<Extent> shape) {
     return shape.drop_while(
         [](const Extent &size) { return size == Extent{1}; });
@@ -92,7 +90,8 @@ Tensor addBias(TensorBuilder &build, const Tensor &product, const Tensor &bias,
   Tensor sum;
   if (isInteger)
     sum = addToSums(build, product, bias);
-  else if (isInUnitsOf(bias, product))
+  else if (product.quantization &&
+           isInUnitsOf(bias, product.quantization->scale))
     sum = addToSums(build, product, bias.quantization->integers);
   else
     sum = add(build, product, bias, product.type);

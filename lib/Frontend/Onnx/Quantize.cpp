@@ -5,6 +5,7 @@
 #include "epifuse/Dialect/Scalar.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 using namespace mlir;
@@ -26,6 +27,7 @@ struct Quantizer {
 
 private:
   bool isConstant() const;
+  Value saturate(Scalar x, Scalar offset) const;
   Tensor round(const Tensor &x, const Tensor &offset) const;
   Tensor divideByConstant(const Tensor &x) const;
   Tensor add(const Quantization &x, const Quantization &y) const;
@@ -56,19 +58,20 @@ bool Quantizer::isConstant() const {
          floatOf(scale) <= 0x1p60F && !std::isnan(floatOf(zero));
 }
 
-static Scalar clamp(Scalar x, Term low, Term high) {
-  x = select(x > low, x, low);
-  return select(x < high, x, high);
-}
+static Scalar atLeast(Scalar x, Term low) { return select(x > low, x, low); }
 
-/// round(x) + `offset`, which is the constant `known` unless that is NaN.
-static Value roundAndShift(Scalar x, Value offset, float known) {
-  // Floats around 3 * 2^22 are integers, so this sum is rounded, and its lowest
-  // bits are the result in two's complement. An even offset changes no tie.
+/// round(x) + `offset`, which must not be below `least`, and up to `greatest`.
+Value Quantizer::saturate(Scalar x, Scalar offset) const {
+  // Floats around 3 * 2^22 are integers, so this sum is rounded, and its bits
+  // count them. Beyond, the bits still rise with the value.
   constexpr float kShift = 0x3p22F;
-  if (std::fmod(known, 2.0F) == 0)
-    return bitsOf(x + (kShift + known)).value;
-  return arith::AddIOp::create(*x.builder, bitsOf(x + kShift).value, offset);
+  Scalar shift =
+      integerOp<arith::SubIOp>(offset, std::bit_cast<int32_t>(kShift));
+  Scalar whole = x.build<arith::AddIOp>(bitsOf(x + kShift).value, shift.value);
+  // With both limits, this is part of a vector's narrowing instructions.
+  whole = integerOp<arith::MaxSIOp>(
+      whole, static_cast<int32_t>(rangeOf(zero.type).first));
+  return integerOp<arith::MinSIOp>(whole, static_cast<int32_t>(greatest)).value;
 }
 
 Tensor Quantizer::round(const Tensor &x, const Tensor &offset) const {
@@ -76,10 +79,8 @@ Tensor Quantizer::round(const Tensor &x, const Tensor &offset) const {
     return std::fmin(std::fmax(std::nearbyint(x[0]) + x[1], least), greatest);
   };
   auto body = [&](ImplicitLocOpBuilder &b, ValueRange elements) {
-    Scalar back = -toFloat({&b, elements[1]});
-    Scalar low = back + least;
-    return roundAndShift(clamp({&b, elements[0]}, low, back + greatest),
-                         elements[1], floatOf(offset));
+    Scalar shift{&b, elements[1]};
+    return saturate(atLeast({&b, elements[0]}, -toFloat(shift) + least), shift);
   };
   return build.map({x, offset}, offset.type, body, fold);
 }
@@ -88,14 +89,14 @@ Tensor Quantizer::round(const Tensor &x, const Tensor &offset) const {
 /// the quotient (Markstein's method), and costs far less than a division.
 Tensor Quantizer::divideByConstant(const Tensor &x) const {
   float divisor = floatOf(scale);
-  float offset = floatOf(zero);
+  float low = (least - floatOf(zero)) * divisor;
+  float high = (greatest - floatOf(zero)) * divisor;
   auto body = [&](ImplicitLocOpBuilder &b, ValueRange elements) {
-    Scalar value = clamp({&b, elements[0]}, (least - offset) * divisor,
-                         (greatest - offset) * divisor);
+    Scalar value = atLeast({&b, elements[0]}, low);
+    value = select(value < high, value, high);
     Scalar estimate = value * (1 / divisor);
     Scalar remainder = fma(estimate, -divisor, value);
-    return roundAndShift(fma(remainder, 1 / divisor, estimate), elements[1],
-                         offset);
+    return saturate(fma(remainder, 1 / divisor, estimate), {&b, elements[1]});
   };
   return build.map({x, zero}, zero.type, body);
 }
@@ -140,6 +141,13 @@ Tensor Quantizer::keep(const Tensor &bytes) const {
                         build.scalar(greatest, zero.type)});
 }
 
+/// A model's input is quantized once, and in no layer's epilogue, so it keeps
+/// the plain division.
+static bool isInput(const Tensor &x) {
+  const Tensor *source = sourceOf(x, Origin::Reshape);
+  return source ? isInput(*source) : isa_and_present<BlockArgument>(x.value);
+}
+
 Tensor Quantizer::apply(const Tensor &x) const {
   // As in QLinearMatMul, a product's sums are scaled once.
   const Quantization *parts = x.quantization.get();
@@ -148,7 +156,7 @@ Tensor Quantizer::apply(const Tensor &x) const {
     return round(multiply(build, sums, divide(build, parts->scale, scale)),
                  zero);
   }
-  if (!isConstant() || x.data)
+  if (!isConstant() || x.data || isInput(x))
     return round(
         divide(build, convert(build, x, scale.type), scale, scale.type), zero);
 

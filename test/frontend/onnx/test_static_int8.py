@@ -73,13 +73,16 @@ def test_a_network_stays_in_integers(form, activations, per_channel, machine, rn
         assert_same_bits(*run_graph(path, inputs, machine), y)
     # The result, and the sums of the global pool.
     assert stored_words(path) <= {"1x5", "1x9"}
-    assert "arith.divf" not in epifuse("compile", path, "--emit", "mlir", "--stage", "fused").stdout
+    # Only the input is divided by its scale.
+    fused = epifuse("compile", path, "--emit", "mlir", "--stage", "fused").stdout
+    assert fused.count("arith.divf") == 1
 
 
 @pytest.mark.parametrize(
     ("attributes", "weights", "kinds"),
     [
         ("pads = [1, 2, 1, 0], strides = [1, 2]", (7, 6, 3, 3), ("u8", "i8")),
+        ("strides = [2, 1], group = 3", (6, 2, 2, 3), ("u8", "i8")),
         ("pads = [1, 1, 1, 1], group = 6", (6, 1, 3, 3), ("i8", "i8")),
         ("pads = [0, 1, 1, 0], group = 2", (4, 3, 2, 2), ("u8", "u8")),
     ],
@@ -93,7 +96,8 @@ def test_sums_of_full_bytes_are_exact(attributes, weights, kinds, rng, tmp_path)
 
     inputs = {"x": extremes(kinds[0], 2, 6, 4, 7)}
     constants = {"w": extremes(kinds[1], *weights), "xz": np.array(3, inputs["x"].dtype)}
-    constants["wz"] = random_array(rng, weights[0], kind=kinds[1])
+    # Without padding and zero points of the weights, the image's own becomes a bias.
+    constants["wz"] = random_array(rng, weights[0], kind=kinds[1]) * ("pads" in attributes)
     text = f"({declare(inputs)}) => (int32[] y) {{ y = ConvInteger<{attributes}>(x, w, xz, wz) }}"
     path = save_graph(tmp_path, text, **constants)
     [expected] = ReferenceEvaluator(str(path)).run(None, inputs)
@@ -115,16 +119,18 @@ def parameters(kind, **pairs):
         "a = Mul(xf, vf)  h = Clip(a, low, high)",
         "h = Concat<axis = 1>(xf, vf)",
         "h = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(xf)",
+        "h = ReduceMean<keepdims = 0>(xf, pixels)",
         """wf = DequantizeLinear<axis = 1>(w, ws)
             h = ConvTranspose<strides = [2, 2], group = 2, pads = [1, 0, 0, 1]>(xf, wf)""",
     ],
-    ids=["add", "add-relu", "mul-clip", "concat", "average", "transposed"],
+    ids=["add", "add-relu", "mul-clip", "concat", "average", "mean", "transposed"],
 )
 def test_a_layer_is_within_a_step_of_its_floats(nodes, rng, tmp_path):
     inputs = {name: random_array(rng, 1, 4, 9, 11, kind="i8") for name in "xv"}
     constants = parameters(np.int8, x=(0.021, -7), v=(0.013, 30), y=(0.0293, 11))
     constants |= {"low": np.array(-0.5, np.float32), "high": np.array(1.25, np.float32)}
     constants |= {"w": random_array(rng, 4, 3, 3, 3, kind="i8"), "ws": np.float32([2, 3, 5]) / 999}
+    constants["pixels"] = np.int64([-1, -2])
     text = f"""({declare(inputs)}) => (int8[] y) {{
         xf = DequantizeLinear(x, xs, xz)  vf = DequantizeLinear(v, vs, vz)
         {nodes}  y = QuantizeLinear(h, ys, yz) }}"""
@@ -171,11 +177,12 @@ def test_a_constant_scale_rounds_as_a_division_does(rng, tmp_path):
         around = ((ties * scale).view(np.int32) + near).view(np.float32).ravel()
         inputs[f"x{index}"] = np.append(around, np.float32([np.inf, -np.inf, 3e38, 1e-45, -0.0]))
         constants |= parameters(np.int8, **{f"p{index}": (scale, zero)})
-        nodes += f" y{index} = QuantizeLinear(x{index}, p{index}s, p{index}z)"
+        nodes += f" n{index} = Neg(x{index})"
+        nodes += f" y{index} = QuantizeLinear(n{index}, p{index}s, p{index}z)"
     outputs = ", ".join(f"int8[] y{index}" for index in range(len(zeros)))
     path = save_graph(tmp_path, f"({declare(inputs)}) => ({outputs}) {{ {nodes} }}", **constants)
     for y, x, scale, zero in zip(
         run_graph(path, inputs), inputs.values(), scales, zeros, strict=True
     ):
         with np.errstate(over="ignore", under="ignore"):
-            np.testing.assert_array_equal(y, np.clip(np.rint(x / scale) + zero, -128, 127))
+            np.testing.assert_array_equal(y, np.clip(np.rint(-x / scale) + zero, -128, 127))

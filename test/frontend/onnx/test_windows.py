@@ -189,6 +189,11 @@ def test_a_network_has_the_same_bits_on_rvv(rng, tmp_path):
         ("ConvTranspose<output_shape = [7]>(x, w)", "its output_shape must be 2 numbers"),
         ("MaxPool(x)", "it lacks the attribute 'kernel_shape'"),
         ("AveragePool<kernel_shape = [2]>(x)", "its kernel_shape must be 2 numbers"),
+        (
+            "AveragePool<kernel_shape = [2, 2], dilations = [3, 1], strides = [2, 1],"
+            " ceil_mode = 1, count_include_pad = 1>(x)",
+            "count its last window differently",
+        ),
         ("LpPool<kernel_shape = [2, 2], p = 0>(x)", "its p must be positive"),
         ('com.microsoft.FusedConv<activation = "Clip">(x, w)', "needs 2 activation_params"),
     ],

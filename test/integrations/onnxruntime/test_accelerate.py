@@ -370,3 +370,20 @@ def test_a_model_with_nothing_to_take_is_unchanged(tmp_path):
     inputs = fill({"x": (3, 4)})
     results = fast.session().run(None, inputs), open_session(fast.original).run(None, inputs)
     assert all(np.array_equal(*pair) for pair in zip(*results, strict=True))
+
+
+def test_convolutions_and_pools_are_taken(tmp_path, rng):
+    shapes = {"w": (8, 3, 3, 3), "d": (8, 1, 3, 3), "t": (8, 2, 2, 2)}
+    fast = accelerate_text(
+        tmp_path,
+        """(float[N, 3, H, W] x) => (float[] y) {
+            c = Conv<pads = [1, 1, 1, 1]>(x, w)  r = Relu(c)
+            p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(r)
+            e = Conv<group = 8, pads = [1, 1, 1, 1]>(p, d)
+            y = ConvTranspose<strides = [2, 2]>(e, t)
+        }""",
+        **{name: random_array(rng, *shape) for name, shape in shapes.items()},
+    )
+    assert (fast.fused, fast.other_ops) == ([2], [])
+    assert "0% of the work is left" in fast.report
+    fast.check({"x": (2, 3, 9, 6)}, {"x": (1, 3, 2, 21)})
