@@ -64,7 +64,8 @@ static Tensor topK(Call &call) {
       count[0] > kMostRounds)
     return build.fail("its k must be from 1 to " + Twine(kMostRounds));
   // That many must exist.
-  build.slice(x, axis, 0, count[0]);
+  if (!build.slice(x, axis, 0, count[0]))
+    return {};
   if (isFloat(x.type))
     x = where(build, compare(build, "==", x, x), x, build.scalar(INFINITY));
   bool takesLargest = call.integer("largest", 1) != 0;

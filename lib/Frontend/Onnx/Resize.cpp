@@ -334,7 +334,7 @@ static Tensor resize(Call &call) {
 
   auto resample = [&](const Tensor &input) {
     Tensor x = isImage ? toChannelsLast(build, input) : input;
-    if (mode == "nearest")
+    if (mode == "nearest" && !build.hasFailed())
       x = resizeToNearest(call, x, axes);
     for (const ResizedAxis &r : reverse(axes))
       if (mode != "nearest" && !build.hasFailed())

@@ -100,6 +100,7 @@ COPY = "body = step (float a) => (float b) { b = Neg(a) }"
         ("float[300] x", f"y = Scan<num_scan_inputs = 1, {COPY}>(x)", "1 to 256 rounds"),
         ("int64 x", f'y = Loop<{COPY}>(x, "")', "known at compile time"),
         ("float[N] x", "y, at = TopK(x, forty)", "its k must be from 1 to 32"),
+        ("float[3] x", "y, at = TopK(x, five)", "it reads beyond the axis"),
         ("int64[40] x", "y = ScatterElements(x, x, x)", "updates, up to 32"),
         ("float[1, 5, 2] x", "y = GroupNormalization<num_groups = 2>(x, x, x)", "must divide"),
         ("float[1, 6, 2, 2] x", "y = DepthToSpace<blocksize = 2>(x)", "does not fit"),
@@ -108,5 +109,6 @@ COPY = "body = step (float a) => (float b) { b = Neg(a) }"
     ],
 )
 def test_refusals(inputs, nodes, cause, tmp_path):
-    path = save_graph(tmp_path, f"({inputs}) => (float[] y) {{ {nodes} }}", forty=np.int64([40]))
+    counts = {"five": np.int64([5]), "forty": np.int64([40])}
+    path = save_graph(tmp_path, f"({inputs}) => (float[] y) {{ {nodes} }}", **counts)
     assert cause in epifuse("explain", path, status=2).stderr

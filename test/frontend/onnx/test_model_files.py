@@ -202,7 +202,7 @@ def test_damaged_tensor(rows, cause, tmp_path):
         ("float[N] x", "y = Gather(w, x)", "its indices must be int32 or int64"),
         ("float[N, 4] x", "y = Concat<axis = 0>(w, x)", "must be [N, 5], not [N, 4]"),
         ("float[N, 4] x", 'y = Einsum<equation = "ij->k">(x)', "does not fit its inputs"),
-        ("int64[N, 1] x", "y = ScatterND(w, x, w)", "only where it assigns to a slice"),
+        ("int64[N, 1] i, float[N, 5] x", "y = ScatterND(w, i, x)", "where it assigns to a slice"),
         ("float[N] x", "y = Add(x)", "an input that it needs is missing"),
         ("float[N] x", "y = Add(x, z)", "is named 'z'"),
         ("float[N] x", "z = Neg(y)  y = Add(x, z)", "depends on itself"),
