@@ -136,18 +136,18 @@ def test_a_foreign_op_divides_the_model_and_makes_no_cycle(tmp_path):
         tmp_path / "model.onnx",
         """(float[M, 4] x) => (float[] y, float[] h, float[] n) {
             p = MatMul(x, w)  q = Add(p, b)  h = Relu(q)
-            odd = Atan(q)  r = MatMul(odd, v)  y = Sub(h, r)
-            again = Atan(y)  n = Neg(again)
+            odd = Mod<fmod=1>(q, large)  r = MatMul(odd, v)  y = Sub(h, r)
+            again = Mod<fmod=1>(y, large)  n = Neg(again)
             unused = Neg(p)
         }""",
-        **{"w": (4, 5), "b": (5,), "v": (5, 5)},
+        **{"w": (4, 5), "b": (5,), "v": (5, 5), "large": np.float32([1000])},
     )
     # ONNX Runtime takes nodes in any order.
     model = onnx.load(path)
     model.graph.node.reverse()
     onnx.save(model, path)
     fast = accelerate(path, tmp_path / "fast.onnx")
-    assert (fast.fused, fast.other_ops) == ([1, 1], ["Atan", "Atan", "Neg"])
+    assert (fast.fused, fast.other_ops) == ([1, 1], ["Mod", "Mod", "Neg"])
     assert fast.left["Neg: its subgraph has no product"] == 1
     fast.check({"x": (3, 4)})
 
@@ -157,16 +157,16 @@ def test_sizes_and_masks_reach_past_a_foreign_op(tmp_path):
         tmp_path,
         """(float[B, T, 8] x, float[B, T] keep) => (float[] y, int64[3] size) {
             size = Shape(x)  lead = Slice(size, zero, two)  split = Concat<axis=0>(lead, heads)
-            wide = Unsqueeze(keep, middle)  mask = Atan(wide)
-            p = MatMul(x, w)  odd = Atan(p)
+            wide = Unsqueeze(keep, middle)  mask = Mod<fmod=1>(wide, large)
+            p = MatMul(x, w)  odd = Mod<fmod=1>(p, large)
             r = Reshape(odd, split)  q = Transpose<perm=[0, 2, 1, 3]>(r)
             k = Transpose<perm=[0, 2, 3, 1]>(r)
             s = MatMul(q, k)  m = Add(s, mask)  e = Softmax(m)  y = MatMul(e, q)
         }""",
         **{"zero": np.array([0]), "two": np.array([2]), "heads": np.array([2, 4])},
-        **{"middle": np.array([1, 2]), "w": (8, 8)},
+        **{"middle": np.array([1, 2]), "w": (8, 8), "large": np.float32([1000])},
     )
-    assert (fast.fused, fast.other_ops) == ([1, 2], ["Atan", "Atan", "Shape"])
+    assert (fast.fused, fast.other_ops) == ([1, 2], ["Mod", "Mod", "Shape"])
     fast.check({"x": (3, 5, 8), "keep": (3, 5)}, {"x": (1, 1, 8), "keep": (1, 1)})
 
 

@@ -27,9 +27,14 @@ def test_a_foreign_op_between_layers_is_all_that_is_left(tmp_path):
     del model.graph.value_info[:]
     norms = [node for node in model.graph.node if node.op_type == "LayerNormalization"]
     middle = norms[len(norms) // 2]
-    model.graph.node.append(onnx.helper.make_node("Atan", ["normal"], [middle.output[0]]))
+    model.graph.initializer.append(
+        onnx.helper.make_tensor("large", onnx.TensorProto.FLOAT, [], [1000])
+    )
+    model.graph.node.append(
+        onnx.helper.make_node("Mod", ["normal", "large"], [middle.output[0]], fmod=1)
+    )
     middle.output[0] = "normal"
     onnx.save(model, tmp_path / "model.onnx")
     fast = accelerate(tmp_path / "model.onnx", tmp_path / "fast.onnx")
-    assert (len(fast.fused), set(fast.other_ops) - {"Constant"}) == (2, {"Atan"})
+    assert (len(fast.fused), set(fast.other_ops) - {"Constant"}) == (2, {"Mod"})
     fast.check(*cases_of(fast.original))
