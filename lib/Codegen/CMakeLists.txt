@@ -2,7 +2,7 @@ epifuse_library(EpifuseCodegen
   SOURCES
     Passes.cpp
     Emit/Emit.cpp Emit/NarrowIntegers.cpp Emit/PackedFormat.cpp Emit/Threads.cpp Emit/Vectors.cpp
-    Emit/Views.cpp
+    Emit/Cheapen.cpp Emit/Views.cpp
     Product/BlockScratch.cpp Product/BlockWeights.cpp Product/Blocking.cpp Product/DepthLoop.cpp
     Product/MicroKernel.cpp Product/Multiplication.cpp Product/Multiplier.cpp Product/Packing.cpp
     Product/PlanCacheBlocks.cpp Product/PlanProduct.cpp Product/PlanRegisterTiles.cpp

@@ -2,6 +2,7 @@
 
 #include "epifuse/Dialect/Step.h"
 #include "Vectorize.h"
+#include "epifuse/Codegen/Emit/Cheapen.h"
 #include "epifuse/Codegen/Emit/NarrowIntegers.h"
 #include "epifuse/Codegen/Steps.h"
 #include "epifuse/Dialect/Interface.h"
@@ -44,9 +45,11 @@ struct LoopStep : StepOpInterface::ExternalModel<LoopStep, linalg::GenericOp> {
                      const PlanOptions &) const {
     if (!op->hasAttr(kUnfusedAttr))
       return success();
+    Block &body = op->getRegion(0).front();
+    cheapenClamps(body, target);
+    cheapenByteProducts(op, target);
     // What needs 64 bits where vectors lack them becomes scalar code, which a
     // sum in chains never is.
-    Block &body = op->getRegion(0).front();
     if (canNarrowIntegers(body, target) || !body.getOps<ChainedAddOp>().empty())
       return narrowIntegers(body, target);
     if (target.instructions.pointerBits == 32)

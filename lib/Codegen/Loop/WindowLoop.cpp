@@ -1,11 +1,13 @@
 // The vector code of a pool or a depthwise convolution. Vectors run along the
 // channels, and a tile holds the sums of a few neighbouring windows. Those
-// overlap, so a pixel that is loaded once serves several of them.
+// overlap, so a pixel that is loaded once serves several of them. A load in the
+// padding goes to a line on the stack instead, so a tile has no branches.
 
 #include "LoopAccess.h"
 #include "Vectorize.h"
 #include "epifuse/Codegen/Emit/Windows.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <map>
@@ -15,81 +17,255 @@ using namespace mlir;
 namespace epifuse {
 
 static constexpr int64_t kMostWindows = 8;
-/// A row of a window is written out up to this width.
-static constexpr int64_t kMostTaps = 9;
+/// The taps that are written out: those of a row, and those of all rows.
+static constexpr int64_t kMostInRow = 9;
+static constexpr int64_t kMostInWindow = 15;
+/// Bounds the line of padding at any vector length.
+static constexpr int64_t kMostLanes = 128;
 /// The taps of all channels that make a task worth a thread.
 static constexpr int64_t kTaskTaps = 1 << 16;
+
+/// `size`, if so many can be written out, or else 1.
+static int64_t unrolled(Index size, int64_t most) {
+  return (size > 0 && size <= most).is(true) ? size.constant().value_or(1) : 1;
+}
 
 namespace {
 /// The loops, in the order of the op.
 enum Loop : uint8_t { Batch, Down, Across, Channel, Tap };
 
-class WindowLoopVectorizer {
-public:
-  explicit WindowLoopVectorizer(LoopAccess &loop)
+/// What the two halves of a body, and all of its tiles, have in common.
+struct WindowLoop {
+  explicit WindowLoop(LoopAccess &loop)
       : b(loop.b), loop(loop), body(*loop.op.getBody()),
-        windows(*findWindows(loop.op)),
-        geometry(b, windows.get().getDefiningOp<WindowsOp>()),
-        across(geometry.across), channels(loop.extents[Channel]),
-        taps((across.size <= kMostTaps).is(true)
-                 ? std::max<int64_t>(*across.size.constant(), 1)
-                 : 1) {
-    // Both become arguments, so that each half of the body stands alone.
+        windows(findWindows(loop.op)->getOperandNumber()),
+        geometry(b, loop.op->getOperand(windows).getDefiningOp<WindowsOp>()),
+        tapsAcross(unrolled(geometry.across.size, kMostInRow)),
+        tapsDown(geometry.across.size.is(tapsAcross)
+                     ? unrolled(geometry.down.size, kMostInWindow / tapsAcross)
+                     : 1) {
+    // Both become one argument, so that each half of the body stands alone.
     auto carried = *body.getOps<CarriedOp>().begin();
     TotalOp total = findTotal(loop.op);
-    sumArgument = body.addArgument(total.getType(), b.getLoc());
-    carried.replaceAllUsesWith(sumArgument);
-    total.replaceAllUsesWith(sumArgument);
+    sum = body.addArgument(total.getType(), b.getLoc());
+    carried.replaceAllUsesWith(sum);
+    total.replaceAllUsesWith(sum);
     start = carried.getStart();
     next = total.getNext();
+  }
+
+  Emitter &b;
+  LoopAccess &loop;
+  Block &body;
+  unsigned windows;
+  WindowGeometry geometry;
+  int64_t tapsAcross, tapsDown;
+  BlockArgument sum;
+  Value start, next;
+  /// One vector of the fill.
+  Value padding;
+};
+
+/// `width` windows of one row, and one vector of their channels.
+class Tile : private WindowLoop {
+public:
+  Tile(const WindowLoop &shared, const Vectors &vectors, Place place,
+       int64_t width)
+      : WindowLoop(shared), vectors(vectors), place(std::move(place)),
+        width(width), lines(loop.strides.size()), held(lines.size()) {
+    for (auto [number, line] : llvm::enumerate(lines))
+      if (number != windows)
+        line = lineOf(number);
+  }
+
+  void emit() {
+    Values sums;
+    for (int64_t window : llvm::seq(width))
+      sums.push_back(evaluate(start, window));
+    held.assign(held.size(), {});
+    sums = emitFor(b, 0, geometry.down.size, tapsDown, sums,
+                   [&](Index down, ValueRange above) {
+                     return emitFor(b, 0, geometry.across.size, tapsAcross,
+                                    above, [&](Index across, ValueRange left) {
+                                      return addTaps(down, across, left);
+                                    });
+                   });
+    for (int64_t window : llvm::seq(width)) {
+      if (window > 0)
+        for (auto [line, strides] : llvm::zip(lines, loop.strides))
+          if (line && isView(line))
+            line = advance(b, line, strides[Across]);
+      vectors.store(evaluate(body.back().getOperand(0), 0, sums[window]),
+                    lines.back(), Index(0), place.mask);
+    }
+  }
+
+private:
+  /// The windows that read one pixel, and with which tap of the row.
+  using Readers = SmallVector<std::pair<int64_t, int64_t>>;
+
+  Value lineOf(unsigned number) {
+    Value array = loop.op->getOperand(number);
+    if (!isView(array))
+      return array;
+    const Indices &strides = loop.strides[number];
+    return reshapeView(
+        b,
+        advance(b, array,
+                dot(place.at, strides) + place.first * strides[Channel]),
+        vectors.lanes(), strides[Channel]);
+  }
+
+  Value load(unsigned number, int64_t window, Index tap) {
+    const Indices &strides = loop.strides[number];
+    if (!isView(lines[number]))
+      return lines[number];
+    return vectors.load(advance(b, lines[number],
+                                strides[Across] * window + strides[Tap] * tap),
+                        Index(0), place.mask);
+  }
+
+  /// `given` has an element, or null, for each operand.
+  Value evaluate(Value value, int64_t window, Value sumSoFar = {},
+                 ArrayRef<Value> given = {}, Index tap = 0) {
+    auto argument = [&](unsigned number, unsigned) {
+      if (number == sum.getArgNumber())
+        return sumSoFar;
+      if (!given.empty() && given[number])
+        return given[number];
+      if (!given.empty() || !loop.strides[number][Across].is(0))
+        return load(number, window, tap);
+      if (!held[number])
+        held[number] = load(number, 0, 0);
+      return held[number];
+    };
+    auto index = [&](unsigned number, unsigned) {
+      return number == Tap ? tap.get(b) : place.at[number].get(b);
+    };
+    return vectors.splat(vectors.evaluate(value, argument, index)[0]);
+  }
+
+  /// The weights of one tap, which all windows share.
+  Values loadWeights(Index tap) {
+    Values weights(lines.size());
+    for (auto [number, strides] : llvm::enumerate(loop.strides))
+      if (number != windows && !strides[Tap].is(0) && strides[Across].is(0))
+        weights[number] = load(number, 0, tap);
+    return weights;
+  }
+
+  /// Continues `sums` with the taps that are written out, from one on.
+  Values addTaps(Index firstDown, Index firstAcross, Values sums) {
+    const auto &across = geometry.across;
+    std::map<int64_t, Readers> pixels;
+    for (int64_t window : llvm::seq(width))
+      for (int64_t tap : llvm::seq(tapsAcross))
+        pixels[window * across.stride + tap * across.dilation].emplace_back(
+            window, tap);
+    Index x = across.pixelAt(place.at[Across], firstAcross);
+
+    // Each pixel is used only once the next has been asked for.
+    std::function<void()> useLastPixel = [] {};
+    for (int64_t row : llvm::seq(tapsDown)) {
+      Index y = geometry.down.pixelAt(place.at[Down], firstDown + row);
+      Condition hasRow = geometry.down.holds(y);
+      Value line = selectView(
+          b, hasRow,
+          advance(b, geometry.rowOf(place.at[Batch], y),
+                  x * across.pitch + place.first * geometry.channelPitch),
+          padding);
+      Index pitch = select(hasRow, across.pitch, 0);
+      Index firstTap = (firstDown + row) * across.size + firstAcross;
+      SmallVector<Values> weights(tapsAcross);
+      int64_t position = 0;
+      for (const auto &[offset, readers] : pixels) {
+        line = advance(b, line, pitch * (offset - position));
+        position = offset;
+        // Only the pixels at the ends of a tile can lie beyond the image.
+        Condition isInside = offset < across.before ? x >= -offset : true;
+        if (pixels.rbegin()->first - offset < across.after)
+          isInside = isInside && x < across.length - offset;
+        Value pixel = vectors.load(selectView(b, isInside, line, padding),
+                                   Index(0), place.mask);
+        useLastPixel();
+        for (auto [window, tap] : readers)
+          if (weights[tap].empty())
+            weights[tap] = loadWeights(firstTap + tap);
+        useLastPixel = [=, this, &sums]() mutable {
+          for (auto [window, tap] : readers) {
+            weights[tap][windows] = pixel;
+            sums[window] = evaluate(next, window, sums[window], weights[tap],
+                                    firstTap + tap);
+          }
+          vectors.keepOrder();
+        };
+      }
+    }
+    useLastPixel();
+    return sums;
+  }
+
+  const Vectors &vectors;
+  Place place;
+  int64_t width;
+  /// By operand: its elements from the tile's first on, and a vector of them
+  /// that all windows share.
+  Values lines, held;
+};
+
+class WindowLoopTiler : private WindowLoop {
+public:
+  explicit WindowLoopTiler(LoopAccess &loop)
+      : WindowLoop(loop), machine(loop.target.instructions),
+        places(geometry.across.places), channels(loop.extents[Channel]) {
+    for (Operation &op : body)
+      for (Type type : op.getOperandTypes()) {
+        widestBytes =
+            std::max(widestBytes, std::min<int64_t>(bytesOf(type), 4));
+        hasShortFactors |= type.isInteger(16);
+      }
   }
 
   void emit(StringRef symbol) {
     Index rows = loop.extents[Batch] * loop.extents[Down];
     Workload work{.rows = rows,
                   .columns = 1,
-                  .depth = across.places * channels * loop.extents[Tap],
+                  .depth = places * channels * loop.extents[Tap],
                   .taskWork = kTaskTaps};
-    emitIf(b, rows > 0 && across.places > 0 && channels > 0, [&] {
-      emitShares(b, symbol, work,
-                 [&](const Share &share) { emitShare(share); });
+    emitIf(b, rows > 0 && places > 0 && channels > 0, [&] {
+      emitShares(b, symbol, work, [&](const Share &share) {
+        emitOutlined(b, symbol + ".windows", [&] { emitShare(share); });
+      });
     });
   }
 
 private:
-  /// How many of the body's widest values fit the place of an f32.
-  int64_t density() const {
-    int64_t bytes = 1;
-    for (Operation &op : body)
-      for (Type type : op.getOperandTypes())
-        bytes = std::max(bytes, std::min<int64_t>(bytesOf(type), 4));
-    return 4 / bytes;
-  }
-
+  /// The widest values fill a register, or on RVV the factors fill two.
   int64_t chooseLmul() const {
-    const InstructionSet &machine = loop.target.instructions;
     if (machine.lanes == 1)
       return 1;
-    int64_t lmul = density();
+    int64_t lmul = 4 / widestBytes;
     if (machine.scalable)
-      lmul = std::min<int64_t>(lmul * 2, machine.maxLmul);
+      lmul =
+          std::min<int64_t>(lmul * (hasShortFactors ? 4 : 2), machine.maxLmul);
     int64_t lanes = loop.target.tuning.vectorBits / 32;
     while (lmul > 1 && (channels < lanes * lmul).is(true))
       lmul /= 2;
     return lmul;
   }
 
-  /// Tiles of equal width, which leave registers for one row of the weights and
-  /// for a pixel on its way.
-  int64_t chooseWidth(const Vectors &vectors) const {
-    int64_t registers = vectors.machine().vectorRegisters /
-                        llvm::divideCeilSigned(vectors.lmul(), density());
-    int64_t most = std::clamp<int64_t>(registers - taps - 3, 1, kMostWindows);
-    std::optional<int64_t> places = across.places.constant();
-    if (!places)
+  /// Tiles of equal width, which leave registers for one row of the weights,
+  /// two pixels and a mask.
+  int64_t chooseWidth(int64_t lmul) const {
+    int64_t perSum = llvm::divideCeilSigned(lmul * widestBytes, 4);
+    int64_t perFactor = hasShortFactors ? (perSum + 1) / 2 : perSum;
+    int64_t most = std::clamp<int64_t>(
+        (machine.vectorRegisters - (tapsAcross + 3) * perFactor) / perSum, 1,
+        kMostWindows);
+    std::optional<int64_t> known = places.constant();
+    if (!known)
       return std::min<int64_t>(most, 4);
-    return llvm::divideCeilSigned(*places,
-                                  llvm::divideCeilSigned(*places, most));
+    return llvm::divideCeilSigned(*known, llvm::divideCeilSigned(*known, most));
   }
 
   /// The last tile and the last vector overlap those before them. No result
@@ -102,139 +278,46 @@ private:
 
   void emitShare(const Share &share) {
     Vectors vectors(b, loop.target, chooseLmul());
-    int64_t width = chooseWidth(vectors);
-    bool needsMasks = vectors.machine().scalable;
+    Index lanes = min(vectors.lanes(), kMostLanes);
+    Type element = geometry.fill.getType();
+    Value cells = LLVM::AllocaOp::create(
+        b, pointerType(b.getContext()), element,
+        arith::ConstantIntOp::create(b, lanes.constant().value_or(kMostLanes),
+                                     32));
+    padding = makeView(b, cells, element, lanes, Index(1));
+    vectors.store(geometry.fill, padding, Index(0), vectors.mask(lanes));
+
     auto emitRows = [&](int64_t width, bool isMasked) {
       loop.forEachRow(share, {Batch, Down}, [&](Indices at) {
-        forEachWhole(across.places, width, [&](Index window) {
+        forEachWhole(places, width, [&](Index window) {
           at[Across] = window;
-          auto emitVector = [&](Index channel, Value mask = {}) {
-            emitTile(vectors, {at, Channel, channel, mask}, width);
+          auto emitTile = [&](Index channel, Value mask = {}) {
+            Tile(*this, vectors, {at, Channel, channel, mask}, width).emit();
           };
-          if (isMasked)
-            emitTiles(b, 0, channels, vectors.lanes(),
-                      [&](Index channel, Index count) {
-                        emitVector(channel, vectors.mask(count));
-                      });
-          else
-            forEachWhole(channels, vectors.lanes(), emitVector);
+          if (!isMasked)
+            return forEachWhole(channels, lanes, emitTile);
+          emitTiles(b, 0, channels, lanes, [&](Index channel, Index count) {
+            emitTile(channel, vectors.mask(count));
+          });
         });
       });
     };
-    Condition isLarge =
-        across.places >= width &&
-        (needsMasks ? Condition(true) : channels >= vectors.lanes());
+    int64_t width = chooseWidth(vectors.lmul());
     emitIf(
-        b, isLarge, [&] { emitRows(width, needsMasks); },
-        [&] { emitRows(1, true); });
+        b,
+        places >= width && (Condition(machine.scalable) || channels >= lanes),
+        [&] { emitRows(width, machine.scalable); }, [&] { emitRows(1, true); });
   }
 
-  /// `weights` keeps what is the same for all windows of the tile.
-  Value evaluate(const Vectors &vectors, Value value, const Place &place,
-                 Value sum = {}, Value pixel = {}, Values *weights = nullptr) {
-    auto argument = [&](unsigned number, unsigned) {
-      if (number == sumArgument.getArgNumber())
-        return sum;
-      if (number == windows.getOperandNumber())
-        return pixel;
-      if (!weights || !loop.strides[number][Across].is(0))
-        return loop.load(vectors, number, place);
-      Value &weight = (*weights)[number];
-      return weight ? weight : weight = loop.load(vectors, number, place);
-    };
-    auto index = [&](unsigned number, unsigned) {
-      return number == Channel ? vectors.count(place.first)
-                               : place.at[number].get(b);
-    };
-    return vectors.splat(vectors.evaluate(value, argument, index)[0]);
-  }
-
-  static Place moved(Place place, int64_t window, Index tap) {
-    place.at[Across] = place.at[Across] + window;
-    place.at[Tap] = tap;
-    return place;
-  }
-
-  void emitTile(const Vectors &vectors, const Place &place, int64_t width) {
-    const auto &down = geometry.down;
-    Values totals = emitFor(
-        b, 0, down.size, 1, Values(width, evaluate(vectors, start, place)),
-        [&](Index tap, ValueRange sums) {
-          Index y = down.pixelAt(place.at[Down], tap);
-          Index firstTap = tap * across.size;
-          auto addRow = [&](Value row, int64_t count) {
-            return emitFor(b, 0, across.size, count, sums,
-                           [&](Index first, ValueRange carried) {
-                             return addTaps(vectors, place, row, firstTap,
-                                            first, count, Values(carried));
-                           });
-          };
-          return emitChoice(
-              b, down.holds(y),
-              [&] { return addRow(geometry.rowOf(place.at[Batch], y), taps); },
-              [&] { return addRow(nullptr, 1); });
-        });
-    for (auto [window, total] : llvm::enumerate(totals)) {
-      Place own = moved(place, static_cast<int64_t>(window), 0);
-      loop.store(vectors,
-                 evaluate(vectors, body.back().getOperand(0), own, total), 0,
-                 own);
-    }
-  }
-
-  /// Continues `sums` with `count` taps of one `row` of the image, from `first`
-  /// on. A row that is null lies in the padding.
-  Values addTaps(const Vectors &vectors, const Place &place, Value row,
-                 Index firstTap, Index first, int64_t count, Values sums) {
-    // By pixel, the windows that read it and with which tap.
-    std::map<int64_t, SmallVector<std::pair<int64_t, int64_t>>> readers;
-    for (int64_t window : llvm::seq(std::ssize(sums)))
-      for (int64_t tap : llvm::seq(count))
-        readers[window * across.stride + tap * across.dilation].emplace_back(
-            window, tap);
-    Index x = across.pixelAt(place.at[Across], first);
-    if (row)
-      row = advance(b, row,
-                    x * across.pitch + place.first * geometry.channelPitch);
-    auto fill = [&] { return Values{vectors.splat(geometry.fill)}; };
-
-    SmallVector<Values> weights(count, Values(loop.strides.size()));
-    for (const auto &[offset, uses] : readers) {
-      // Only the pixels at the ends of a tile can lie beyond the image.
-      Condition isInside = row != nullptr;
-      if (offset < across.before)
-        isInside = isInside && x >= -offset;
-      if (readers.rbegin()->first - offset < across.after)
-        isInside = isInside && x + offset < across.length;
-      auto load = [&] {
-        return Values{vectors.splat(vectors.load(
-            advance(b, row, across.pitch * offset), Index(0), place.mask))};
-      };
-      Value pixel = emitChoice(b, isInside, load, fill)[0];
-      for (auto [window, tap] : uses)
-        sums[window] = evaluate(vectors, next,
-                                moved(place, window, firstTap + first + tap),
-                                sums[window], pixel, &weights[tap]);
-    }
-    return sums;
-  }
-
-  Emitter &b;
-  LoopAccess &loop;
-  Block &body;
-  OpOperand &windows;
-  WindowGeometry geometry;
-  const WindowGeometry::Axis &across;
-  Index channels;
-  /// Those of a row that are written out together.
-  int64_t taps;
-  BlockArgument sumArgument;
-  Value start, next;
+  const InstructionSet &machine;
+  Index places, channels;
+  int64_t widestBytes = 1;
+  bool hasShortFactors = false;
 };
 } // namespace
 
 void vectorizeWindowLoop(LoopAccess &loop, StringRef symbol) {
-  WindowLoopVectorizer(loop).emit(symbol);
+  WindowLoopTiler(loop).emit(symbol);
 }
 
 } // namespace epifuse

@@ -5,6 +5,7 @@
 #include "Parts.h"
 #include "Planner.h"
 #include "TileProduct.h"
+#include "epifuse/Codegen/Emit/Cheapen.h"
 #include "epifuse/Codegen/Emit/NarrowIntegers.h"
 #include "epifuse/Codegen/Steps.h"
 
@@ -77,6 +78,7 @@ struct ProductStep : StepOpInterface::ExternalModel<ProductStep, MatmulOp> {
   LogicalResult plan(Operation *op, const Target &target,
                      const PlanOptions &options) const {
     auto product = cast<MatmulOp>(op);
+    cheapenClamps(*product.getBody(), target);
     return success(succeeded(narrowIntegers(*product.getBody(), target)) &&
                    succeeded(planProduct(product, target, options)));
   }
