@@ -69,14 +69,27 @@ def Epifuse_GatherWindowsOp : Epifuse_Op<"gather_windows"> {
     Row i of `destination` gets the window of `group` at the pixel `pixel + i`,
     counted through all images, from `first_depth` on. With an
     `epifuse.multiplication`, the values become what its K loop reads.
+
+    With a `table`, which is rows x runs, the K loop finds each run of a row at
+    the address in it. Only those runs are copied that cannot be read in the
+    image itself.
   }];
   let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$windows, Index:$pixel,
                        Index:$group, Index:$first_depth,
-                       Arg<AnyStridedMemRef, "", [MemWrite]>:$destination);
+                       Arg<AnyStridedMemRef, "", [MemWrite]>:$destination,
+                       Arg<Optional<AnyStridedMemRef>, "", [MemWrite]>:$table);
   let assemblyFormat = [{
     $windows `at` `[` $pixel `,` $group `,` $first_depth `]` `into` $destination
+    (`table` `(` $table^ `:` type($table) `)`)?
     attr-dict `:` type($windows) `,` type($destination)
   }];
+}
+
+def Epifuse_AddressOp : Epifuse_Op<"address", [Pure]> {
+  let summary = "Where the first element of a view lies";
+  let arguments = (ins AnyStridedMemRef:$view);
+  let results = (outs AnySignlessInteger:$result);
+  let assemblyFormat = "$view attr-dict `:` type($view) `to` type($result)";
 }
 
 #endif // EPIFUSE_DIALECT_WINDOWOPS_TD

@@ -2,6 +2,7 @@
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Codegen/Passes.h"
 #include "epifuse/Dialect/Attributes.h"
+#include "epifuse/Dialect/WindowOps.h"
 #include "epifuse/Weights/Embed.h"
 
 #include "mlir/Dialect/SCF/Transforms/Patterns.h"
@@ -152,6 +153,10 @@ static void addViewPatterns(RewritePatternSet &patterns,
                                view.addressOf(b, indices(op.getMixedOffsets())),
                                indices(op.getMixedSizes()), view.strides)};
       });
+  add.operator()<AddressOp>([](Emitter &b, AddressOp op,
+                               const Descriptor &view) {
+    return Lowered{{LLVM::PtrToIntOp::create(b, op.getType(), view.pointer)}};
+  });
   add.operator()<memref::DimOp>(
       [](Emitter &b, memref::DimOp op, const Descriptor &view) {
         return Lowered{{view.sizes[op.getConstantIndex().value_or(0)].get(b)}};

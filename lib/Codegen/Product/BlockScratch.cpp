@@ -37,11 +37,12 @@ Value BlockScratch::columnSums(int64_t matrix, Index rows, Index columns) {
               b.getI32Type(), {rows, columns}, {0, 1});
 }
 
-Operation *BlockScratch::gatherWindows(Index row, Index k, Value destination) {
+Operation *BlockScratch::gatherWindows(Index row, Index k, Value destination,
+                                       Value table) {
   const WindowRows &left = matrices.left;
   Values at = valuesOf(b, {left.pixel + row, left.group, k});
   return GatherWindowsOp::create(b, left.windows, at[0], at[1], at[2],
-                                 destination);
+                                 destination, table);
 }
 
 /// Each window passes through the place of the converted rows, piece by piece.
@@ -143,6 +144,11 @@ Value BlockScratch::convertLeft(Span rows, Span depth) {
   Index stride =
       updates + kCacheLine / bytesOf(multiplication.leftUpdateType());
   int64_t updateDepth = multiplication.updateDepth();
+  auto viewTable = [&](Index columns) {
+    return view(scratch.tableOffset,
+                b.getIntegerType(product.target.instructions.pointerBits),
+                {rows.size, columns}, {1, rows.size});
+  };
   emitOutlined(b, product.symbol + ".left", [&] {
     Index length = updates * updateDepth;
     Value values = view(scratch.leftOffset, multiplication.leftType(),
@@ -152,9 +158,14 @@ Value BlockScratch::convertLeft(Span rows, Span depth) {
                            {rows.size, depth.size});
       return multiplication.recordOn(ConvertRowsOp::create(b, source, values));
     }
-    multiplication.recordOn(
+    Value table =
+        shape.runLength ? viewTable(depth.size / shape.runLength) : Value();
+    Operation *gather =
         gatherWindows(rows.start, depth.start,
-                      slice(b, values, {0, 0}, {rows.size, depth.size})));
+                      slice(b, values, {0, 0}, {rows.size, depth.size}), table);
+    multiplication.recordOn(gather);
+    if (table)
+      return gather->setAttr(kRunAttr, product.op->getAttr(kRunAttr));
     // A copy of nothing fills up the last update.
     emitIf(b, depth.size < length, [&] {
       Value rest =
@@ -162,6 +173,8 @@ Value BlockScratch::convertLeft(Span rows, Span depth) {
       ConvertRowsOp::create(b, slice(b, rest, {0, 0}, {rows.size, 0}), rest);
     });
   });
+  if (shape.runLength)
+    return viewTable(updates);
   return view(scratch.leftOffset, multiplication.leftUpdateType(),
               {rows.size, updates}, {stride, 1});
 }

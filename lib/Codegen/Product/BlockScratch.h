@@ -49,7 +49,8 @@ public:
   CacheBlock sliceResult(Span rows, Span columns);
 
 private:
-  mlir::Operation *gatherWindows(Index row, Index k, mlir::Value destination);
+  mlir::Operation *gatherWindows(Index row, Index k, mlir::Value destination,
+                                 mlir::Value table = {});
   void sumWindows(Span rows);
   mlir::Value rowSums(Index rows, Index columns);
   /// The sums that the epilogue corrects for zero points with.

@@ -18,6 +18,11 @@ SmallVector<int64_t> rowVectorsOf(MatmulOp op) {
   return positions;
 }
 
+int64_t runLengthOf(Operation *op) {
+  auto length = op->getAttrOfType<IntegerAttr>(kRunAttr);
+  return length ? length.getInt() : 0;
+}
+
 ProductShape shapeOfProduct(MatmulOp op, const Schedule &schedule,
                             ArrayRef<Index> extents, Index width) {
   bool pads = schedule.edges == Edges::Padded;
@@ -34,7 +39,8 @@ ProductShape shapeOfProduct(MatmulOp op, const Schedule &schedule,
           .paddedInputs = pads ? std::ssize(rowVectorsOf(op)) : 0,
           .multiplication = multiplication,
           .hasRowSums = needsRowSums(op),
-          .hasColumnSums = needsColumnSums(op)};
+          .hasColumnSums = needsColumnSums(op),
+          .runLength = runLengthOf(op)};
 }
 
 Index emitPanelWidth(Emitter &b, const Target &target,
@@ -82,7 +88,7 @@ static void addNarrowScratch(Scratch &scratch, const Schedule &schedule,
     return std::exchange(scratch.totalBytes,
                          scratch.totalBytes + roundUp(bytes, kCacheLine));
   };
-  if (multiplication.convertsLeft) {
+  if (multiplication.copiesLeft()) {
     int64_t most = schedule.leftRows * schedule.blockDepth;
     Index rows = min(shape.rows, schedule.leftRows);
     Index depth = inWholeUpdates(min(shape.depth, most), shape);
@@ -90,6 +96,9 @@ static void addNarrowScratch(Scratch &scratch, const Schedule &schedule,
     scratch.leftOffset =
         reserve(min(rows * depth, most) * bytesOf(multiplication.leftType()) +
                 rows * kCacheLine);
+    if (shape.runLength)
+      scratch.tableOffset = reserve(
+          ceilDiv(min(rows * depth, most), shape.runLength) * sizeof(int64_t));
   }
   if (shape.hasRowSums)
     scratch.rowSumOffset =
@@ -250,7 +259,7 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
     Condition isOneTile = shape.rows <= schedule.mainVariant().rows.front();
     Index depth = shape.depth;
     Index block = shape.hasColumnSums ? narrowBlock() : columns;
-    if (shape.multiplication.convertsLeft) {
+    if (shape.multiplication.copiesLeft()) {
       depth = min(depth,
                   max(schedule.leftRows / shape.rows, 1) * schedule.blockDepth);
       block = select(depth < shape.depth, narrowBlock(), block);
@@ -290,12 +299,14 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
   if (mayStream)
     blocks.isDirect = blocks.isDirect && !(isStreamed && packsStream);
 
+  if (shape.runLength && !chosen[0].isSameAs(shape.depth))
+    chosen[0] = max(chosen[0] / shape.runLength, 1) * shape.runLength;
   // K = 0 still makes one block, whose epilogue has to run.
   blocks.depth = max(select(sumsAtOnce, shape.depth, chosen[0]), 1);
   blocks.columns = chosen[1];
   blocks.strip = chosen[2];
   blocks.band = evenBand(b, schedule, min(shape.rows, blocks.rows), blocks);
-  if (shape.multiplication.convertsLeft)
+  if (shape.multiplication.copiesLeft())
     blocks.band = min(blocks.band, schedule.leftRows);
   blocks.sumStride = sumStrideFor(blocks.columns, shape.width);
   Condition splits = blocks.depth < shape.depth;

@@ -13,6 +13,12 @@
 
 namespace epifuse {
 
+/// On a convolution and its tiles: the values of k in a run. The K loop then
+/// takes each run from an address in a table, and so mostly from the image.
+constexpr llvm::StringLiteral kRunAttr = "epifuse.run";
+/// That number, or 0.
+int64_t runLengthOf(mlir::Operation *op);
+
 /// What the blocks and the scratch memory depend on.
 struct ProductShape {
   Index rows = 0;
@@ -30,6 +36,7 @@ struct ProductShape {
   /// What zero points need.
   bool hasRowSums = false;
   bool hasColumnSums = false;
+  int64_t runLength = 0;
 };
 
 /// The positions among `op`'s inputs of the vectors that run along a row.
@@ -51,9 +58,10 @@ struct Scratch {
   Index panelBytes = 0;
   Index sumBytes = 0;
   Index paddedBytes = 0;
-  /// Where the converted rows of the left matrix are, their sums, and the
-  /// column sums of each matrix.
+  /// Where the converted rows of the left matrix are, the addresses of their
+  /// runs, their sums, and the column sums of each matrix.
   Index leftOffset = 0;
+  Index tableOffset = 0;
   Index rowSumOffset = 0;
   Index columnSumOffset = 0;
   Index columnSumBytes = 0;

@@ -39,25 +39,26 @@ Multiplication Multiplication::choose(MatmulOp op, const Target &target,
           .rhs = rhs,
           .lhsUnsigned = op.getLhsUnsigned(),
           .rhsUnsigned = op.getRhsUnsigned(),
-          .convertsLeft =
-              findWindows(op) || kernel.convertsLeft(lhs, target.instructions)};
+          .convertsLeft = kernel.convertsLeft(lhs, target.instructions)};
 }
 
 Multiplication Multiplication::of(Operation *op) {
   MultiplicationAttr recorded = readMultiplication(op);
   Type f32 = Float32Type::get(op->getContext());
+  bool gathersLeft = findWindows(op) != nullptr;
   if (!recorded)
-    return {.lhs = f32, .rhs = f32};
+    return {.lhs = f32, .rhs = f32, .gathersLeft = gathersLeft};
   return {.instruction = recorded.getInstruction(),
           .lhs = recorded.getLhs(),
           .rhs = recorded.getRhs(),
           .lhsUnsigned = recorded.getLhsUnsigned(),
           .rhsUnsigned = recorded.getRhsUnsigned(),
-          .convertsLeft = recorded.getConvertsLeft()};
+          .convertsLeft = recorded.getConvertsLeft(),
+          .gathersLeft = gathersLeft};
 }
 
 void Multiplication::recordOn(Operation *op) const {
-  if (isAllF32() && !convertsLeft)
+  if (isAllF32())
     op->removeAttr(kMultiplicationAttr);
   else
     op->setAttr(kMultiplicationAttr,

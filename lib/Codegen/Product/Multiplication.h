@@ -23,6 +23,8 @@ struct Multiplication {
   bool rhsUnsigned = false;
   /// Whether the K loop reads a copy of the left matrix, in `leftType`.
   bool convertsLeft = false;
+  /// Whether the left matrix is the windows of an image.
+  bool gathersLeft = false;
 
   static Multiplication choose(MatmulOp op, const Target &target,
                                bool reassociate);
@@ -34,6 +36,8 @@ struct Multiplication {
     return MicroKernel::of(instruction);
   }
   bool isAllF32() const { return lhs.isF32() && rhs.isF32(); }
+  /// Whether its bands of rows pass through scratch memory.
+  bool copiesLeft() const { return convertsLeft || gathersLeft; }
   bool isInteger() const { return lhs.isInteger(); }
   mlir::Type sumType() const;
 

@@ -73,7 +73,7 @@ static void fitCaches(Schedule &schedule, MatmulOp op, const Target &target) {
     schedule.stripElements = l1Elements;
   }
   schedule.blockRows = roundDownTo(schedule.blockRows, tile.rows.front());
-  if (multiplication.convertsLeft)
+  if (multiplication.copiesLeft())
     schedule.leftRows =
         schedule.bandElements
             ? roundDownTo(schedule.bandElements / schedule.blockDepth +
@@ -109,7 +109,7 @@ static void planDotProducts(Schedule &schedule, MatmulOp op,
   bool canKeepOrder =
       !target.instructions.scalable && schedule.edges == Edges::Auto;
   Multiplication multiplication = Multiplication::of(op);
-  if (!multiplication.isAllF32() || multiplication.convertsLeft ||
+  if (!multiplication.isAllF32() || multiplication.copiesLeft() ||
       !op.getStarts().empty() || llvm::any_of(op.getRhs(), isPackedAhead) ||
       !(reassociate || canKeepOrder))
     return;
@@ -142,7 +142,7 @@ static LogicalResult fitWorkspace(Schedule &schedule, MatmulOp op,
   };
   Multiplication multiplication = Multiplication::of(op);
   // With weights in their working form, K need not be split.
-  bool needsBlocks = multiplication.decodes() || multiplication.convertsLeft;
+  bool needsBlocks = multiplication.decodes() || multiplication.copiesLeft();
   auto shrink = [&](int64_t &size, int64_t least) {
     while (size > least && needed() > limit) {
       size = std::max(size / 2, least);

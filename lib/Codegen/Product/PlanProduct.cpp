@@ -1,5 +1,9 @@
+#include "Blocking.h"
 #include "Multiplication.h"
 #include "Planner.h"
+#include "epifuse/Dialect/WindowOps.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 
@@ -37,7 +41,7 @@ static LogicalResult checkSchedule(const Schedule &schedule, MatmulOp op,
     return op.emitError("the schedule's block_depth and shallow_depth must be "
                         "multiples of ")
            << unit << " for these types";
-  if (multiplication.convertsLeft &&
+  if (multiplication.copiesLeft() &&
       (!schedule.blockDepth || !schedule.leftRows))
     return op.emitError("the schedule needs a block_depth and left_rows above "
                         "0, to convert the left matrix");
@@ -47,6 +51,29 @@ static LogicalResult checkSchedule(const Schedule &schedule, MatmulOp op,
     return op.emitError("only a schedule with auto edges can have several "
                         "variants, direct_elements or stream_rows");
   return success();
+}
+
+/// The values of k that a convolution can read side by side in its image: a row
+/// of a window, or else one pixel. 0 if its windows are better copied.
+static int64_t chooseRunLength(const Schedule &schedule, MatmulOp op) {
+  // Starting a K loop costs about as much as copying this many values.
+  constexpr int64_t kLeastRun = 16;
+  auto windows = op.getLhs().getDefiningOp<WindowsOp>();
+  Multiplication multiplication = Multiplication::of(op);
+  if (!windows || multiplication.leftType() != multiplication.lhs ||
+      multiplication.lhsShift() || multiplication.decodes() ||
+      multiplication.rhs.isBF16() || !llvm::all_of(op.getRhs(), isPackedAhead))
+    return 0;
+  int64_t taps = getConstantIntValue(windows.getWindow()[1]).value_or(0);
+  int64_t channels = getConstantIntValue(windows.getWindow()[2]).value_or(0);
+  if (windows.getDilations()[1] != 1 ||
+      windows.getType().getDimSize(WindowsOp::Group) != 1)
+    taps = 1;
+  for (int64_t length : {taps * channels, channels})
+    if (length >= kLeastRun && length <= schedule.blockDepth &&
+        length % multiplication.updateDepth() == 0)
+      return length;
+  return 0;
 }
 
 LogicalResult planProduct(MatmulOp op, const Target &target,
@@ -74,6 +101,10 @@ LogicalResult planProduct(MatmulOp op, const Target &target,
       failed(checkSchedule(schedule, op, target)))
     return failure();
   op->setAttr(kScheduleAttr, ScheduleAttr::get(op.getContext(), schedule));
+  // Blocks that just fit a limited workspace leave no room for a table.
+  op->removeAttr(kRunAttr);
+  if (int64_t run = options.maxWorkspace ? 0 : chooseRunLength(schedule, op))
+    op->setAttr(kRunAttr, Builder(op).getI64IntegerAttr(run));
   return success();
 }
 

@@ -178,6 +178,8 @@ private:
         strip.scaleGroups, ScheduleAttr::get(b.getContext(), product.schedule),
         number, wholeVectors, strip.paddedInputs);
     Multiplication::of(product.op).recordOn(tile);
+    if (Attribute run = product.op->getAttr(kRunAttr))
+      tile->setAttr(kRunAttr, run);
     IRMapping unused;
     product.op.getEpilogue().cloneInto(&tile.getEpilogue(), unused);
   }

@@ -38,7 +38,7 @@ struct ResultArrays {
 };
 
 struct CacheBlock {
-  /// Rows x depth.
+  /// Rows x depth. With runs, its strides are those of their table.
   mlir::Value lhs;
   llvm::SmallVector<Panels, 2> rhs;
   /// For tiles that decode: the block's columns of each matrix's scales, and

@@ -162,13 +162,13 @@ private:
                         {rows.size, select(usesDots, 0, depth.size)});
     block.isFirst = equal(depth.start, 0) && !usesDots;
     block.isLast = depth.start + depth.size >= shape.depth;
-    if (blocks.band.isSameAs(blocks.rows) && !multiplication.convertsLeft) {
+    if (blocks.band.isSameAs(blocks.rows) && !multiplication.copiesLeft()) {
       emitStrips(block, columns.size);
       return;
     }
     emitTiles(b, 0, rows.size, blocks.band, [&](Index start, Index size) {
       CacheBlock band = block.sliceRows(b, start, size);
-      if (multiplication.convertsLeft)
+      if (multiplication.copiesLeft())
         band.lhs = memory.convertLeft({rows.start + start, size}, depth);
       emitStrips(band, columns.size);
     });

@@ -1,8 +1,11 @@
+#include "Blocking.h"
 #include "DepthLoop.h"
 #include "Parts.h"
 #include "epifuse/Codegen/Emit/Lanewise.h"
 #include "epifuse/Codegen/Emit/Views.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 
 using namespace mlir;
@@ -96,6 +99,30 @@ private:
     });
   }
 
+  /// A K loop for each run. The rows of `whole` hold their addresses.
+  Values emitRuns(const DepthLoop &whole, ValueRange start) {
+    int64_t updates = runLengthOf(op) / multiplier.updateDepth();
+    return emitFor(
+        b, 0, whole.depth / updates, 1, start, [&](Index run, ValueRange sums) {
+          DepthLoop loop = whole;
+          loop.depth = updates;
+          for (Value &row : loop.rows) {
+            Value first = LLVM::IntToPtrOp::create(
+                b, pointerType(b.getContext()),
+                ValueRange(memref::LoadOp::create(b, row, run.get(b))->getResults()));
+            row = makeView(b, first, multiplier.leftUpdateType(), loop.depth,
+                           Index(1));
+          }
+          for (Value &panel : loop.panels)
+            panel = advance(b, panel, run * (strideOf(b, panel, 0) * updates));
+          for (Value &line : loop.ahead)
+            line = advance(
+                b, line,
+                run * (strideOf(b, line, 0) * (updates / schedule.unroll)));
+          return emitDepthLoop(b, vectors, multiplier, schedule, loop, sums);
+        });
+  }
+
   /// Runs the shortest of the K loops for `counts` rows that holds the tile.
   Values accumulate(ArrayRef<int64_t> counts) {
     int64_t fewer = counts.size() > 1 ? counts[1] : 0;
@@ -119,7 +146,9 @@ private:
         for (int64_t i = 0; i < variant.panels / variant.joined; ++i)
           loop.panels.push_back(advance(b, panel, strides[0] * i));
       }
-      sums = emitDepthLoop(b, vectors, multiplier, schedule, loop, sums);
+      sums = runLengthOf(op)
+                 ? emitRuns(loop, sums)
+                 : emitDepthLoop(b, vectors, multiplier, schedule, loop, sums);
       sums.resize(variant.rows.front() * matrices * across,
                   ub::PoisonOp::create(b, sums[0].getType()));
       return sums;

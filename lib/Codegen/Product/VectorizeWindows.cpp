@@ -1,6 +1,8 @@
 // Gathers one band of a convolution's left matrix into scratch memory. The band
-// stays in the cache, and the K loop reads it like any other matrix.
+// stays in the cache, and the K loop reads it like any other matrix. Where it
+// can follow a table of addresses, only what touches the padding is copied.
 
+#include "Blocking.h"
 #include "Multiplier.h"
 #include "Parts.h"
 #include "epifuse/Codegen/Emit/Windows.h"
@@ -82,20 +84,18 @@ private:
     bool isSplit = !firstDepth.is(0);
     Index from = isSplit ? max(Index(0) - k, 0) : 0;
     Index to = min(depth - k, length);
-    auto gather = [&](Index window, bool isInner) {
-      Index x = across.pixelAt(window, tap[1]);
-      Value in = advance(b, source, x * across.pitch);
-      Value out = advance(b, destination, window * pitch);
-      if (isInner)
-        return move(in, out, 0, length);
-      auto reach = [&](Index least, Index pixel) {
-        return min(max(least, (pixel - x) * geometry.channels), to);
-      };
-      Index inside = reach(from, 0);
-      Index beyond = select(hasRow, reach(inside, across.length), inside);
-      move(geometry.fill, out, from, inside);
-      move(in, out, inside, beyond);
-      move(geometry.fill, out, beyond, to);
+    Value entries;
+    Index inRun = 0;
+    if (Value table = op.getTable()) {
+      // The table's runs may be longer, if these taps do not lie side by side.
+      Index column = k / runLengthOf(op);
+      entries = reshapeView(
+          b, advance(b, table, offset + column * strideOf(b, table, 1)), end,
+          Index(1));
+      inRun = k - column * runLengthOf(op);
+    }
+    auto inImage = [&](Index window) {
+      return advance(b, source, across.pixelAt(window, tap[1]) * across.pitch);
     };
 
     // The inner windows have all of this run in the image.
@@ -104,12 +104,57 @@ private:
       return min(max(least, ceilDiv(distance, across.stride)), end);
     };
     Index inner = firstFrom(0, begin);
-    Index outer = select(hasRow && equal(to - from, length),
-                         firstFrom(across.length - taps + 1, inner), inner);
-    emitFor(b, inner, outer, 1, [&](Index window) { gather(window, true); });
+    Condition isWhole = hasRow && equal(to - from, length);
+    if (entries)
+      isWhole = hasRow && equal(length, runLengthOf(op)) &&
+                equal(geometry.channelPitch, 1);
+    Index outer =
+        select(isWhole, firstFrom(across.length - taps + 1, inner), inner);
+    auto forEachInner = [&](function_ref<void(Index, Value, Value)> body) {
+      Values first = {inImage(inner), advance(b, destination, inner * pitch)};
+      emitFor(b, inner, outer, 1, first, [&](Index window, ValueRange lines) {
+        body(window, lines[0], lines[1]);
+        return Values{advance(b, lines[0], across.pitch * across.stride),
+                      advance(b, lines[1], pitch)};
+      });
+    };
+    if (entries)
+      forEachInner(
+          [&](Index window, Value in, Value) { enter(entries, window, in); });
+    else if (vectors.machine().scalable)
+      vectors.forEach(0, length, [&](Index at, Value mask) {
+        forEachInner(
+            [&](Index, Value in, Value out) { moveVector(in, out, at, mask); });
+      });
+    else
+      forEachInner(
+          [&](Index, Value in, Value out) { move(in, out, 0, length); });
+
     emitFor(b, begin, end - (outer - inner), 1, [&](Index number) {
-      gather(number + select(number < inner, 0, outer - inner), false);
+      Index window = number + select(number < inner, 0, outer - inner);
+      Value out = advance(b, destination, window * pitch);
+      auto reach = [&](Index least, Index pixel) {
+        Index distance = pixel - across.pixelAt(window, tap[1]);
+        return min(max(least, distance * geometry.channels), to);
+      };
+      Index inside = reach(from, 0);
+      Index beyond = select(hasRow, reach(inside, across.length), inside);
+      move(geometry.fill, out, from, inside);
+      move(inImage(window), out, inside, beyond);
+      move(geometry.fill, out, beyond, to);
+      if (entries)
+        enter(entries, window, advance(b, out, Index(0) - inRun));
     });
+  }
+
+  void enter(Value entries, Index window, Value run) {
+    memref::StoreOp::create(
+        b, AddressOp::create(b, getElementTypeOrSelf(entries), run), entries,
+        window.get(b));
+  }
+
+  void moveVector(Value in, Value out, Index k, Value mask = {}) {
+    vectors.store(convert(vectors.load(in, k, mask)), out, k, mask);
   }
 
   Value convert(Value values) {
@@ -118,11 +163,10 @@ private:
 
   /// `in` is a line of the image, or a scalar.
   void move(Value in, Value out, Index begin, Index end) {
-    auto moveVector = [&](Index k, Value mask = {}) {
-      vectors.store(convert(vectors.load(in, k, mask)), out, k, mask);
-    };
     if (vectors.masksFreely())
-      return vectors.forEach(begin, end, moveVector);
+      return vectors.forEach(begin, end, [&](Index k, Value mask) {
+        moveVector(in, out, k, mask);
+      });
     // Masks are slow, so the last vector overlaps the one before it.
     auto repeat = [&](Index stop, Index step, function_ref<void(Index)> body) {
       if (!(stop - begin <= step * kMostUnrolled).is(true))
@@ -132,8 +176,8 @@ private:
     };
     Index last = end - vectors.lanes();
     auto moveVectors = [&] {
-      repeat(last, vectors.lanes(), [&](Index k) { moveVector(k); });
-      moveVector(last);
+      repeat(last, vectors.lanes(), [&](Index k) { moveVector(in, out, k); });
+      moveVector(in, out, last);
     };
     emitIf(b, last >= begin, moveVectors, [&] {
       repeat(end, 1, [&](Index k) {
@@ -161,6 +205,8 @@ void vectorize(Emitter &b, const Target &target, GatherWindowsOp op) {
   Condition areTapsAdjacent =
       Condition(across.dilation == 1 && !across.size.is(1)) &&
       equal(across.pitch, geometry.channels * geometry.channelPitch);
+  if (op.getTable())
+    areTapsAdjacent = areTapsAdjacent && geometry.channels < runLengthOf(op);
   auto gather = [&](Index taps) {
     WindowGatherer(b, target, op, geometry, taps).emit();
   };
