@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from epibench import (
+    convolutions_rvv,
     limits,
     low_precision,
     models,
+    networks,
     onnx_runtime,
     peers,
     python,
@@ -41,9 +43,11 @@ _MEASURED_IN_PYTHON = {
     "limits": limits.measure,
     "low-precision": low_precision.measure,
     "models": models.measure,
+    "networks": networks.measure,
     "onnx": onnx_runtime.measure,
     "python": python.measure,
     "rvv": rvv.measure,
+    "rvv-conv": convolutions_rvv.measure,
     "transformers": transformer_models.measure,
 }
 
@@ -99,9 +103,10 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     add(
         "--models",
-        type=_list_of(_one_of(*transformer_models.MODELS)),
+        type=_list_of(_one_of(*transformer_models.MODELS, *networks.MODELS)),
         default=(),
-        help=f"for transformers, some of {', '.join(transformer_models.MODELS)}",
+        help=f"for transformers, some of {', '.join(transformer_models.MODELS)}; "
+        f"for networks, some of {', '.join(networks.MODELS)}",
     )
     add("--cpu", type=_list_of(_one_of(*VECTOR_BITS)), default=(), help="the cores for rvv")
     add(
@@ -139,7 +144,7 @@ def _run_suite(suite: str, options: Options, is_trial: bool) -> bool:
         return False
 
     command = ["bench/run.py", suite]
-    if suite not in ("limits", "rvv"):
+    if suite not in ("limits", "rvv", "rvv-conv"):
         command += ["--seconds", f"{options.seconds:g}", "--rounds", str(options.rounds)]
     words = ["bench/run.py", *sys.argv[1:]] if is_trial else command
     results.save(results.Result(suite, shlex.join(words), facts, tables), path)

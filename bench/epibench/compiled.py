@@ -117,6 +117,9 @@ class CompiledModel:
             for result in self._results
         }
 
+    def workspace_bytes(self, inputs: Arrays, threads: int = 1) -> int:
+        return int(self._library.model_workspace_size(*self._size_arguments(inputs), threads))
+
     def prepare(self, inputs: Arrays, threads: int = 1, in_place: bool = False) -> Call:
         """With `in_place`, each past is first moved to the start of its present's buffer."""
         sizes = self._size_arguments(inputs)
@@ -125,7 +128,7 @@ class CompiledModel:
             if in_place and present_name(name) in results:
                 inputs[name] = results[present_name(name)][:, :, : past.shape[2]]
                 inputs[name][...] = past
-        workspace = aligned([self._library.model_workspace_size(*sizes, threads)], np.uint8)
+        workspace = aligned([self.workspace_bytes(inputs, threads)], np.uint8)
         pool = _Threads(threads, None, ctypes.cast(self._library.parallelFor, ctypes.c_void_p))
         arrays = [self._weights, *(inputs[each.name] for each in self._operands), *results.values()]
         arguments = [*sizes, *(word for each in [*arrays, workspace] for word in _arguments(each))]

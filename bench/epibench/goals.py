@@ -139,6 +139,22 @@ def _transformers() -> Iterator[Goal]:
     yield Goal(text, "encoder-layer", "epifuse /peak", lowest_of, 0.75, format=".1%")
 
 
+def _networks() -> Iterator[Goal]:
+    for count, threads in ((1, "one thread"), (2, "two threads")):
+        against = f"{threads}, against the faster of ONNX Runtime and OpenVINO"
+        for key, kind, mean in (("networks", "f32", 1.15), ("static-int8", "static int8", 1.05)):
+            table, text = f"{key}-{count}", f"Networks in {kind}, {against}"
+            yield Goal(f"{text}: geometric mean", table, "epifuse /best", mean_of, mean)
+            yield Goal(f"{text}: lowest", table, "epifuse /best", lowest_of, 1)
+        text = f"ResNet-18 with `--reassociate`, {against}"
+        yield Goal(text, f"winograd-{count}", "epifuse /best", lowest_of, 1.6)
+    text, rows = "Bytes of MobileNetV2's workspace at 224×224, in int8", ["mobilenetv2-int8"]
+    yield Goal(text, "network-workspace", "one thread", highest_of, 1_500_000, rows, ".0f")
+    text = "Convolutions on spacemit-x60, modelled, against XNNPACK"
+    yield Goal(f"{text}: geometric mean", "convolutions", "speed /XNNPACK", mean_of, 1.5)
+    yield Goal(f"{text}: lowest", "convolutions", "speed /XNNPACK", lowest_of, 1)
+
+
 def _rvv() -> Iterator[Goal]:
     for cpu, mean in (("spacemit-x60", 1.5), ("sifive-x280", 1.25)):
         text = f"{cpu}, modelled,"
@@ -174,6 +190,7 @@ GOALS = (
     *_low_precision(),
     *_python(),
     *_transformers(),
+    *_networks(),
     *_models(),
     *_rvv(),
     *_limits(),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from . import convolutions_rvv
 from .goals import GOALS, judge
 from .plot import draw
 from .results import Result, Table
@@ -61,6 +62,12 @@ SECTIONS = {
         "are the tiny ones. ViT and the modelled layer have random weights. The cycles come from "
         "LLVM's model of the core, with every load an L1 hit; no board was measured.",
     ),
+    "networks": (
+        "Convolutional and recurrent networks",
+        f"Milliseconds for one call at batch 1, against ONNX Runtime (`ORT`) and OpenVINO "
+        f"{OPENVINO_VERSION} on the same file. The two ResNets are trained, and the others have "
+        "random weights. [The method](benchmark-method.md#networks) describes each.",
+    ),
     "models": (
         "Whole models in PyTorch",
         "Forward passes a second, on one text of the given length. `Inductor` has freezing on. "
@@ -81,6 +88,13 @@ SECTIONS = {
         "measured. Peak is 16 flops a cycle. `speed /X` is X's cycles over those in the first "
         "column. The figures for {library} are recorded, not modelled anew in each run: commit "
         "{commit} ({date}), {kernel}, built by {compiler}.".format(**BASELINE),
+    ),
+    "rvv-conv": (
+        "Convolutions on RISC-V, modelled",
+        "These are cycles in LLVM's model of the core, with every load an L1 hit; no board was "
+        "measured. An image is H×W×C. Peak is that of f32, 16 flops a cycle, for i8 too. The "
+        "figures for {library} are recorded: commit {commit} ({date}), {kernel}, built by "
+        "{compiler}.".format(**convolutions_rvv.BASELINE),
     ),
 }
 

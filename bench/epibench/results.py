@@ -11,6 +11,7 @@ from statistics import geometric_mean, median
 from typing import Literal
 
 PEAK = "peak"
+Style = Literal["speed", "count", "seconds", "fine", "ratio", "share"]
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Column:
     title: str
     subject: str
     rivals: Sequence[str] = ()
-    style: Literal["speed", "count", "seconds", "ratio", "share"] = "speed"
+    style: Style = "speed"
 
     def value(self, row: Row) -> float | None:
         if not all(name in row.samples for name in (self.subject, *self.rivals)):

@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import programs, shapes
 from .adapter import stage_names
@@ -16,17 +18,30 @@ from .options import Options
 from .results import Column, Row, Table
 from .shapes import Shape
 from .tables import fill_and_print
-from .tools import SOURCES, BenchError, on_all_cores
+from .tools import SOURCES, BenchError, on_all_cores, run
 
 BASELINE = json.loads((SOURCES / "rvv/xnnpack.json").read_text())
 # What clang needs to make a program of an adapter and its kernels.
-DRIVER: tuple[str | Path, ...] = (
+_DRIVER: tuple[str | Path, ...] = (
     *("--target=riscv64-unknown-linux-gnu", "-march=rv64gcv", "-ffreestanding"),
     *("-nostdlib", "-static", "-Wl,--entry=start", "-Wl,--no-relax-gp"),
     # The trace finds the end of a call by the return to its caller.
     "-fno-optimize-sibling-calls",
     SOURCES / "rvv/Driver.c",
 )
+_LAYER_ADAPTER = """
+#include "Adapter.h"
+#include "layer.h"
+
+size_t benchWorkspaceSize(const struct BenchCall *call, int threadCount) {{
+  return layer_workspace_size({sizes}threadCount);
+}}
+size_t benchPackedSize(const struct BenchCall *call) {{ return 0; }}
+int benchPack(const struct BenchCall *call) {{ return 0; }}
+int benchRun(const struct BenchCall *call) {{
+  return layer({sizes}{arrays}, call->workspace, call->workspaceBytes, call->threads);
+}}
+"""
 
 
 @dataclass(frozen=True)
@@ -41,7 +56,31 @@ class Study:
 
 
 def link_driver(kernel: Kernel) -> Path:
-    return link_kernel(kernel, *DRIVER)
+    return link_kernel(kernel, *_DRIVER)
+
+
+def trace_layer(
+    code: Path,
+    cpu: str,
+    sizes: Sequence[int],
+    arrays: str,
+    a: NDArray[Any],
+    bias: NDArray[Any],
+    like: NDArray[Any],
+) -> tuple[NDArray[Any], list[str]]:
+    """Calls the function in `layer.o`, which holds its weights. Returns its result, which has the
+    shape and type of `like`, and its instructions.
+
+    `arrays` are its pointers and strides, in C, made of `call->a`, `call->bias` and `call->out`.
+    """
+    adapter, program = code.with_name("adapter.c"), code.with_suffix("")
+    leading = "".join(f"{size}, " for size in sizes)
+    adapter.write_text(_LAYER_ADAPTER.format(sizes=leading, arrays=arrays))
+    run("clang-22", "-O2", "-fuse-ld=lld", f"-I{SOURCES}", *_DRIVER, adapter, code, "-o", program)
+    header = np.array([0, 0, 0, 0, a.nbytes, 0, 0, bias.nbytes, like.nbytes], np.int64)
+    stdin = b"".join(array.tobytes() for array in (header, a, bias, np.zeros_like(like)))
+    output, (call,) = trace_calls(program, ["layer"], cpu, stdin)
+    return np.frombuffer(output, like.dtype).reshape(like.shape), call
 
 
 def _driver_input(shape: Shape, operands: Operands) -> bytes:

@@ -4,7 +4,14 @@ from collections.abc import Iterable, Sequence
 
 from .results import Column, Row, Table, lowest_of, mean_of
 
-_FORMATS = {"speed": ".1f", "count": ".0f", "seconds": ".2f", "ratio": ".3f", "share": ".1%"}
+_FORMATS = {
+    "speed": ".1f",
+    "count": ".0f",
+    "seconds": ".2f",
+    "fine": ".3f",
+    "ratio": ".3f",
+    "share": ".1%",
+}
 
 
 def _cell(column: Column, value: float | None) -> str:

@@ -7,34 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from .cycles import PEAK_FLOPS_PER_CYCLE, model_cycles, trace_calls
+from .cycles import PEAK_FLOPS_PER_CYCLE, model_cycles
 from .model_files import model_file
 from .options import Options
 from .results import Column, Row, Table
 from .runtimes import open_session, run_session
-from .rvv import DRIVER
+from .rvv import trace_layer
 from .tables import fill_and_print
-from .tools import SOURCES, BenchError, code_bytes, run
+from .tools import BenchError, code_bytes, run
 
 _CPU = "spacemit-x60"
 _TOKENS, _WIDTH = 64, 384
-
-# The driver's `a` is the hidden state, of m rows by k, and its `bias` is the mask.
-_ADAPTER = """
-#include "Adapter.h"
-#include "layer.h"
-
-size_t benchWorkspaceSize(const struct BenchCall *call, int threadCount) {
-  return layer_workspace_size(1, call->m, threadCount);
-}
-size_t benchPackedSize(const struct BenchCall *call) { return 0; }
-int benchPack(const struct BenchCall *call) { return 0; }
-int benchRun(const struct BenchCall *call) {
-  const int64_t m = call->m, k = call->k;
-  return layer(1, m, call->a, m * k, k, call->bias, m, m, m, call->out, m * k, k,
-               call->workspace, call->workspaceBytes, call->threads);
-}
-"""
 
 
 def _compile_row(epifuse: Path, folder: Path) -> Row:
@@ -52,24 +35,20 @@ def _compile_row(epifuse: Path, folder: Path) -> Row:
 
 
 def layer_row(epifuse: Path, folder: Path, tokens: int) -> Row:
-    file, code, program = model_file("layer"), folder / "layer.o", folder / "layer"
+    file, code = model_file("layer"), folder / "layer.o"
     run(epifuse, "compile", file, "--target", "riscv64", "--cpu", _CPU, "-o", code)
-    adapter = folder / "adapter.c"
-    adapter.write_text(_ADAPTER)
-    run("clang-22", "-O2", "-fuse-ld=lld", f"-I{SOURCES}", *DRIVER, adapter, code, "-o", program)
-
     hidden = np.random.default_rng(0).standard_normal((1, tokens, _WIDTH), np.float32)
     mask = np.zeros((1, 1, 1, tokens), np.float32)
-    header = np.array([tokens, _WIDTH, _WIDTH, 0, hidden.nbytes, 0, 0, mask.nbytes, hidden.nbytes])
-    stdin = b"".join(array.tobytes() for array in (header, hidden, mask, np.zeros_like(hidden)))
-    output, calls = trace_calls(program, ["layer"], _CPU, stdin)
-    expected = run_session(open_session(file, 1), {"hidden": hidden, "mask": mask})["out"].ravel()
-    if not np.abs(np.frombuffer(output, np.float32) - expected).max() <= 1e-4 * abs(expected).max():
+    expected = run_session(open_session(file, 1), {"hidden": hidden, "mask": mask})["out"]
+    rows = f"{tokens * _WIDTH}, {_WIDTH}"
+    arrays = f"call->a, {rows}, call->bias, {tokens}, {tokens}, {tokens}, call->out, {rows}"
+    actual, call = trace_layer(code, _CPU, (1, tokens), arrays, hidden, mask, expected)
+    if not np.abs(actual - expected).max() <= 1e-4 * abs(expected).max():
         raise BenchError("the encoder layer gives other results on RISC-V")
 
     # Four projections, two products of four times their size, and the two of attention.
     flops = 2 * tokens * _WIDTH * (12 * _WIDTH + 2 * tokens)
-    (cycles,) = model_cycles(calls, _CPU)
+    (cycles,) = model_cycles([call], _CPU)
     return Row(str(tokens), samples={"epifuse": [cycles], "ideal": [flops / PEAK_FLOPS_PER_CYCLE]})
 
 

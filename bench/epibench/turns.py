@@ -10,7 +10,7 @@ from .tools import BenchError
 
 Contenders = Mapping[str, Callable[[], object]]
 
-_CALLS_IN_A_TURN = 3
+CALLS_IN_A_TURN = 3
 # Longer than a tick, at which the kernel counts the time of a thread that is running.
 _IDLE_SECONDS = 0.012
 
@@ -37,6 +37,7 @@ def take_turns(
     before_turn: Callable[[], None] = _nothing,
     before_call: Contenders | None = None,
     turn_seconds: float = math.inf,
+    most_calls: int = CALLS_IN_A_TURN,
 ) -> dict[str, list[float]]:
     """Each contender's calls a second in each round. A turn counts as its fastest call.
 
@@ -44,7 +45,7 @@ def take_turns(
     """
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     order, generator = list(contenders), random.Random(0)
-    end, calls = time.perf_counter() + seconds, _CALLS_IN_A_TURN
+    end, calls = time.perf_counter() + seconds, CALLS_IN_A_TURN
     while rounds > 0 or time.perf_counter() < end:
         rounds -= 1
         generator.shuffle(order)
@@ -54,5 +55,5 @@ def take_turns(
             times = timeit.repeat(contenders[name], setup, number=1, repeat=calls)
             samples[name].append(1 / min(times))
         fitting = turn_seconds * min(speeds[-1] for speeds in samples.values())
-        calls = math.ceil(min(fitting, _CALLS_IN_A_TURN))
+        calls = math.ceil(min(fitting, most_calls))
     return samples

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from epibench import low_precision, rvv, timed, transformer_models, transformers_rvv
+from epibench import convolutions_rvv, low_precision, race, rvv, timed, transformers_rvv
 from epibench.options import Options
 from epibench.shapes import Shape
 from epibench.tools import BUILD, BenchError
@@ -55,15 +55,26 @@ def test_the_modelled_encoder_layer_is_right_and_stays_below_the_peak(tmp_path):
 
 
 @pytest.mark.unit
+def test_every_modelled_convolution_has_a_baseline():
+    layers = [str(layer) for kind in convolutions_rvv.LAYERS.values() for layer in kind]
+    assert layers == list(convolutions_rvv.BASELINE["cycles"])
+
+
+@pytest.mark.parametrize("int8", [False, True])
+def test_a_modelled_convolution_is_right_and_stays_below_the_peak(int8):
+    layer = convolutions_rvv.Layer(5, 4, 3, 9, stride=2, int8=int8)
+    samples = convolutions_rvv.layer_row(BUILD / "bin/epifuse", layer).samples
+    assert 0 < samples["ideal"][0] < samples["epifuse"][0]
+
+
+@pytest.mark.unit
 def test_a_transformer_with_a_wrong_result_is_not_timed():
     right = {"logits": np.ones(4), "present": np.ones(4)}
-    transformer_models.check("near", {"logits": np.full(4, 1.00005)}, right)
+    race.check("near", {"logits": np.full(4, 1.00005)}, right)
     for wrong in (1.0002, np.nan):
         with pytest.raises(BenchError, match="present is off"):
-            transformer_models.check("far", right | {"present": np.full(4, wrong)}, right)
+            race.check("far", right | {"present": np.full(4, wrong)}, right)
     with pytest.raises(BenchError, match="lacks the first result"):
-        transformer_models.check("partial", {"present": np.ones(4)}, right)
+        race.check("partial", {"present": np.ones(4)}, right)
     with pytest.raises(BenchError, match="logits is off"):
-        transformer_models.check(
-            "int8", {"logits": np.full(4, 1.2)}, right, {"logits": np.full(4, 1.1)}
-        )
+        race.check("int8", {"logits": np.full(4, 1.2)}, right, {"logits": np.full(4, 1.1)})
