@@ -23,7 +23,14 @@ CONFIG = ROOT / ".clang-tidy"
 PASSED = ROOT / "build/lint/passed"
 MOST_JOINED = 20
 # These folders are left out. Their tests make warnings errors.
-NEED_GENERATED_HEADERS = ("firmware", "freestanding", "in-place", "riscv64-linux", "transformers")
+NEED_GENERATED_HEADERS = (
+    "firmware",
+    "freestanding",
+    "in-place",
+    "resnet",
+    "riscv64-linux",
+    "transformers",
+)
 
 
 @dataclass(frozen=True)
