@@ -198,6 +198,38 @@ Tensor Convolution::convolvePlanes(const Planes &planes) {
       });
 }
 
+/// Makes a `Pad` in front, as in models from TensorFlow, part of the windows'
+/// own padding, which is never stored.
+static void absorbPad(TensorBuilder &build, Tensor &image, Sliding &axes,
+                      const Tensor &filling) {
+  const Tensor *padded = sourceOf(image, Origin::Permute);
+  if (!padded || !numberOf(filling))
+    return;
+  SmallVector<int64_t> order = image.origin->axes;
+  Tensor core = *padded;
+  while (sourceOf(core, Origin::Concat)) {
+    int64_t joined = core.origin->axes.front();
+    size_t axis = find(order, joined) - order.begin();
+    ArrayRef<Tensor> pieces = core.origin->inputs;
+    auto isBorder = [&](const Tensor &piece) {
+      const Tensor *value = sourceOf(piece, Origin::Broadcast);
+      return value && numberOf(*value) == numberOf(filling) &&
+             piece.shape[joined].isStatic();
+    };
+    size_t first = isBorder(pieces.front()) ? 1 : 0;
+    bool hasLast = pieces.size() == first + 2 && isBorder(pieces.back());
+    if (axis == 0 || axis > axes.size() ||
+        pieces.size() != first + (hasLast ? 2 : 1))
+      break;
+    SlidingAxis &own = axes[axis - 1];
+    own.before = own.before + (first ? pieces.front().shape[joined] : 0);
+    own.after = own.after + (hasLast ? pieces.back().shape[joined] : 0);
+    core = Tensor(pieces[first]);
+  }
+  if (core.value != padded->value)
+    image = build.permute(core, order);
+}
+
 /// Where no window has padding, the image's zero point takes the same constant
 /// from each sum of a channel, and the epilogue need not add that by itself.
 void Convolution::moveZeroInto(Tensor &bias, ArrayRef<SlidingAxis> axes) {
@@ -240,6 +272,8 @@ Tensor Convolution::apply(const Tensor &images, const Tensor &given,
   Tensor filling = imageZero ? imageZero : build.scalar(0, image.type);
   Sliding axes = isTransposed ? readTransposed(image, filling)
                               : readSliding(call, image, kernel);
+  if (!isTransposed)
+    absorbPad(build, image, axes, filling);
   moveZeroInto(bias, axes);
   auto ofPlanes = [&](const Planes &planes) { return convolvePlanes(planes); };
   Tensor sums = slide(build, image, axes, {ofPlanes, "+", filling});

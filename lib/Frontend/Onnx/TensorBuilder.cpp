@@ -215,7 +215,7 @@ Value TensorBuilder::asResult(const Tensor &tensor) {
   return accepts(tensor) ? arrays.asTensor(valueOf(tensor)) : Value();
 }
 
-/// What `tensor` was made from by splitting the last axis, as into pixels.
+/// What `tensor` was made from by splitting the last axis, as into heads.
 static const Tensor *flatOf(const Tensor &tensor) {
   const Tensor *source = sourceOf(tensor, Origin::Reshape);
   if (!source || source->rank() < 2 || tensor.rank() <= source->rank())
@@ -267,7 +267,7 @@ Tensor TensorBuilder::map(ArrayRef<Tensor> inputs, ElementType type, Body body,
   if (any_of(inputs,
              [](const Tensor &x) { return sourceOf(x, Origin::Broadcast); }))
     return broadcastTo(map(unexpanded, type, body, fold), shape);
-  // A convolution's activation thus stays next to its product.
+  // An op on the split columns of a product thus stays next to it.
   if (std::vector<Tensor> flat = flatten(inputs, shape); !flat.empty())
     return reshape(map(flat, type, body), shape);
 

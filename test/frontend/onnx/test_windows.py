@@ -79,6 +79,17 @@ def test_weights_that_are_an_input(node, weights, rng, tmp_path):
     assert_close_to_runtime(save_node(tmp_path, f"y = {node}(x, w)", inputs), inputs)
 
 
+@pytest.mark.parametrize(("value", "is_stored"), [(0, False), (1, True)])
+def test_a_pad_with_zeros_is_not_stored(value, is_stored, rng, tmp_path):
+    inputs = {"x": random_array(rng, 1, 3, 6, 5)}
+    nodes = "p = Pad(x, pads, value)  y = Conv<strides = [2, 2], pads = [0, 1, 0, 0]>(p, w)"
+    constants = {"pads": np.int64([0, 0, 0, 2, 0, 0, 1, 1]), "value": np.array(value, np.float32)}
+    path = save_node(tmp_path, nodes, inputs, w=random_array(rng, 4, 3, 3, 3), **constants)
+    assert_close_to_runtime(path, inputs)
+    linalg = epifuse("compile", path, "--emit", "mlir", "--stage", "linalg").stdout
+    assert ("tensor.concat" in linalg) == is_stored
+
+
 def test_an_infinity_reaches_only_its_own_pixels_when_transposed(rng, tmp_path):
     x = random_array(rng, 1, 1, 5)
     x[0, 0, 2] = np.inf
