@@ -16,9 +16,27 @@ static bool isNumber(Value value) {
   return matchPattern(value, m_ConstantFloat(&number)) && !number.isNaN();
 }
 
+/// `x < c ? x : c` drops a NaN as the instruction does, and so does its mirror.
+/// They differ only in the sign of a zero.
+static void useExtremum(arith::SelectOp select) {
+  auto compare = select.getCondition().getDefiningOp<arith::CmpFOp>();
+  Value bound = select.getFalseValue();
+  if (!compare || !bound.getType().isF32() || !isNumber(bound) ||
+      matchPattern(bound, m_AnyZeroFloat()) ||
+      !llvm::equal(compare.getOperands(), select.getOperands().drop_front()))
+    return;
+  Emitter b(select.getLoc(), select);
+  Value x = select.getTrueValue();
+  if (compare.getPredicate() == arith::CmpFPredicate::OLT)
+    select.replaceAllUsesWith(MinimumNumOp::create(b, x, bound).getResult());
+  if (compare.getPredicate() == arith::CmpFPredicate::OGT)
+    select.replaceAllUsesWith(MaximumNumOp::create(b, x, bound).getResult());
+}
+
 void cheapenClamps(Block &body, const Target &target) {
   if (!target.instructions.scalarMultiplier)
     return;
+  llvm::for_each(body.getOps<arith::SelectOp>(), useExtremum);
   DenseSet<Operation *> made;
   for (Operation &op : llvm::make_early_inc_range(body)) {
     if (!isa<arith::MaximumFOp, arith::MinimumFOp>(op) ||
@@ -49,8 +67,7 @@ void cheapenClamps(Block &body, const Target &target) {
     op.replaceAllUsesWith(result);
     op.erase();
   }
-  if (!made.empty())
-    eraseUnusedOps(body.getParentOp());
+  eraseUnusedOps(body.getParentOp());
 }
 
 namespace {

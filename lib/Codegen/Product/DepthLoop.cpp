@@ -137,7 +137,14 @@ private:
           vectors.keepOrder();
         });
       });
-    repeat(unrolled, end, 1, [&] { update(); });
+    if (std::optional<int64_t> rest = (end - unrolled).constant();
+        rest && isPipelined)
+      repeat(unrolled, end, unroll, [&] {
+        for (int64_t i = 0; i < *rest; ++i)
+          update();
+      });
+    else
+      repeat(unrolled, end, 1, [&] { update(); });
   }
 
   void carry(Index begin, Index end, Index increment,

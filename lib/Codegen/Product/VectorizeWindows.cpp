@@ -83,7 +83,9 @@ private:
     // A block of K may begin or end within a run.
     bool isSplit = !firstDepth.is(0);
     Index from = isSplit ? max(Index(0) - k, 0) : 0;
-    Index to = min(depth - k, length);
+    bool hasAllRuns = !isSplit && depth.isSameAs(sizeOf(b, op.getWindows(),
+                                                        WindowsOp::Depth));
+    Index to = hasAllRuns ? length : min(depth - k, length);
     Value entries;
     Index inRun = 0;
     if (Value table = op.getTable()) {
@@ -110,8 +112,10 @@ private:
                 equal(geometry.channelPitch, 1);
     Index outer =
         select(isWhole, firstFrom(across.length - taps + 1, inner), inner);
-    auto forEachInner = [&](function_ref<void(Index, Value, Value)> body) {
-      Values first = {inImage(inner), advance(b, destination, inner * pitch)};
+    auto forEachInner = [&](Index at,
+                            function_ref<void(Index, Value, Value)> body) {
+      Values first = {advance(b, inImage(inner), at * geometry.channelPitch),
+                      advance(b, destination, inner * pitch + at)};
       emitFor(b, inner, outer, 1, first, [&](Index window, ValueRange lines) {
         body(window, lines[0], lines[1]);
         return Values{advance(b, lines[0], across.pitch * across.stride),
@@ -119,16 +123,18 @@ private:
       });
     };
     if (entries)
-      forEachInner(
-          [&](Index window, Value in, Value) { enter(entries, window, in); });
+      forEachInner(0, [&](Index window, Value in, Value) {
+        enter(entries, window, in);
+      });
     else if (vectors.machine().scalable)
       vectors.forEach(0, length, [&](Index at, Value mask) {
-        forEachInner(
-            [&](Index, Value in, Value out) { moveVector(in, out, at, mask); });
+        forEachInner(at, [&](Index, Value in, Value out) {
+          moveVector(in, out, 0, mask);
+        });
       });
     else
       forEachInner(
-          [&](Index, Value in, Value out) { move(in, out, 0, length); });
+          0, [&](Index, Value in, Value out) { move(in, out, 0, length); });
 
     emitFor(b, begin, end - (outer - inner), 1, [&](Index number) {
       Index window = number + select(number < inner, 0, outer - inner);
