@@ -2,7 +2,7 @@ epifuse_library(EpifuseCodegen
   SOURCES
     Passes.cpp
     Emit/Emit.cpp Emit/NarrowIntegers.cpp Emit/PackedFormat.cpp Emit/Threads.cpp Emit/Vectors.cpp
-    Emit/Views.cpp
+    Emit/Cheapen.cpp Emit/Views.cpp
     Product/BlockScratch.cpp Product/BlockWeights.cpp Product/Blocking.cpp Product/DepthLoop.cpp
     Product/GroupBlocks.cpp Product/GroupLoop.cpp Product/PlanGroups.cpp
     Product/MicroKernel.cpp Product/Multiplication.cpp Product/Multiplier.cpp Product/Packing.cpp
@@ -12,8 +12,11 @@ epifuse_library(EpifuseCodegen
     Product/VectorizePack.cpp Product/VectorizeTile.cpp Product/VectorizeWindows.cpp
     Product/ZeroPoints.cpp
     Loop/LoopAccess.cpp Loop/RowReduction.cpp Loop/Step.cpp Loop/Vectorize.cpp Loop/WindowLoop.cpp
+    Loop/ChainsInLanes.cpp
     Rows/Bands.cpp Rows/Step.cpp Rows/Tile.cpp
     Quantize/Step.cpp Quantize/Vectorize.cpp
+    Recurrence/Step.cpp Recurrence/Tile.cpp
+    Winograd/Patches.cpp Winograd/Step.cpp Winograd/Tile.cpp Winograd/Transforms.cpp
     Lower/ConvertToLLVM.cpp Lower/ExpandHalves.cpp Lower/LowerAccesses.cpp Lower/LowerVectors.cpp
     Lower/Outline.cpp
   LINK

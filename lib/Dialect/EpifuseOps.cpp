@@ -1,6 +1,7 @@
 #include "epifuse/Dialect/EpifuseOps.h"
 
 #include "epifuse/Dialect/QuantizedOps.h"
+#include "epifuse/Dialect/RecurrenceOps.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -18,14 +19,17 @@ void EpifuseDialect::initialize() {
 #define GET_OP_LIST
 #include "epifuse/Dialect/EpifuseOps.cpp.inc"
       >();
+  registerRecurrenceOps(*this);
   registerAttributes();
   registerKernelOps();
 }
 
 Operation *epifuse::createProductStep(OpBuilder &builder, Location loc,
                                       const ProductParts &parts) {
-  return MatmulOp::create(builder, loc, parts.outputs.getTypes(), parts.lhs,
-                          parts.rhs, parts.starts, parts.inputs, parts.outputs,
+  SmallVector<Type> results = llvm::filter_to_vector(parts.outputs.getTypes(),
+                                                     llvm::IsaPred<TensorType>);
+  return MatmulOp::create(builder, loc, results, parts.lhs, parts.rhs,
+                          parts.starts, parts.inputs, parts.outputs,
                           parts.lhsZero, parts.rhsZeros, parts.scales,
                           builder.getAffineMapArrayAttr(parts.maps),
                           parts.lhsUnsigned, parts.rhsUnsigned);

@@ -2,6 +2,7 @@
 
 #include "epifuse/Dialect/QuantizedOps.h"
 #include "epifuse/Dialect/WindowOps.h"
+#include "epifuse/Dialect/WinogradOp.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -24,6 +25,7 @@ void EpifuseDialect::registerKernelOps() {
 #define GET_OP_LIST
 #include "epifuse/Dialect/WindowOps.cpp.inc"
       >();
+  addOperations<WinogradOp>();
 }
 
 LogicalResult WeightOp::verify() {

@@ -5,7 +5,8 @@ epifuse_tablegen(Mlir/ArithBackports.td
 
 epifuse_library(EpifuseFrontend
   SOURCES ArrayBuilder.cpp Casts.cpp Functions.cpp Gelu.cpp Layers.cpp Operand.cpp Program.cpp ProgramFile.cpp
-          Windows.cpp
+          RecurrenceBuilder.cpp Onnx/Cells.cpp Onnx/RecurrentOps.cpp
+          TransposedConvolution.cpp Windows.cpp
           Quantized.cpp Expression/QuantizedNodes.cpp
           Expression/ArrayNodes.cpp Expression/Expression.cpp Expression/Generalize.cpp
           Expression/IndexShapes.cpp Expression/Lexer.cpp Expression/NodeBuilder.cpp
@@ -21,8 +22,10 @@ epifuse_library(EpifuseFrontend
           Onnx/Inputs.cpp Onnx/LocalFunctions.cpp Onnx/LogicOps.cpp Onnx/Nodes.cpp
           Onnx/NormalizationOps.cpp Onnx/Ops.cpp Onnx/ProductOps.cpp Onnx/QuantizationOps.cpp
           Onnx/ReductionOps.cpp Onnx/Resize.cpp Onnx/ShapeOps.cpp Onnx/Tensor.cpp
+          Onnx/IntegerForms.cpp Onnx/PoolOps.cpp Onnx/Quantize.cpp Onnx/Sliding.cpp
           Onnx/TensorBuilder.cpp Onnx/Views.cpp
-          Images.cpp Onnx/Families.cpp Onnx/ImageOps.cpp
+          Images.cpp Onnx/BitOps.cpp Onnx/ClassOps.cpp Onnx/Families.cpp Onnx/GridOps.cpp
+          Onnx/ImageOps.cpp Onnx/Loops.cpp Onnx/MachineLearningOps.cpp Onnx/SequenceOps.cpp
   LINK EpifuseDialect EpifuseOnnxModel EpifuseSupport
        MLIRAffineDialect MLIRArithDialect MLIRBufferizationDialect
        MLIRControlFlowDialect MLIRFuncDialect MLIRIndexDialect MLIRLinalgDialect MLIRMathDialect

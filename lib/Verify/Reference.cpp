@@ -4,6 +4,7 @@
 #include "ReferenceEntry.h"
 #include "ReferenceGroups.h"
 #include "ReferenceMeaning.h"
+#include "ReferenceRecurrence.h"
 #include "ReferenceWindows.h"
 
 #include "epifuse/Support/Diagnostics.h"
@@ -106,7 +107,8 @@ static void expandWithStrides(memref::ExpandShapeOp op) {
 
 static LogicalResult lowerToLLVM(ModuleOp module, const Signature &signature) {
   spellOutGroupedProducts(module);
-  // Early, since the passes below fold and would use libm for a constant.
+  expandRecurrences(module);
+  // Before the passes below, which fold, and would use libm for a constant.
   settleMeaning(module);
   storeWindows(module);
   if (failed(buildReferenceEntry(*module.getOps<func::FuncOp>().begin(),

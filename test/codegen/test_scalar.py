@@ -23,8 +23,7 @@ EACH_CORE = pytest.mark.parametrize("core", SCALAR_CORES, ids=str)
 
 
 def start(program, core, *options, **operands):
-    """A float register counts as a vector of 32 bits."""
-    return build(program, core.target, *core.refinement, *options, **operands).start(32, core.cpu)
+    return build(program, core.target, *core.refinement, *options, **operands).start()
 
 
 def in_turn(name, values):
@@ -142,6 +141,18 @@ def test_the_abi_follows_the_extensions(march, mabi, flags):
     kernel.c_flags += (f"-march={march.removesuffix('_zve32x')}", f"-mabi={abi}")
     with kernel.start(32, core.cpu) as runner:
         runner.sweep([{}])
+
+
+WINDOWS = {
+    "convolution": "relu(conv2d(x,w,padding=1)) x=1xHxWx5xf32 w=3x3x5x7xf32 --pack w",
+    "depthwise": "conv2d(x,w,stride=2,groups=6,padding=1) x=Nx9xWx6xi8 w=3x3x1x6xi8",
+    "pools": "max_pool2d(x,3,stride=2,padding=1),avg_pool2d(x,2) x=1xHxWx3xf32",
+}
+
+
+@in_turn("name", WINDOWS)
+def test_windows(name, core):
+    assert "bit for bit" in epifuse("verify", *WINDOWS[name].split(), *core.options).stdout
 
 
 def test_verify_and_the_self_test(tmp_path):

@@ -39,6 +39,15 @@ def FormRowsPass : TensorPass<"epifuse-form-rows"> {
   }];
 }
 
+def FormWinogradPass : TensorPass<"epifuse-form-winograd"> {
+  let summary = "Computes 3x3 convolutions by Winograd's algorithm";
+  let description = [{
+    A product of the 3x3 windows of an f32 image, at a stride of 1, with
+    constant weights becomes an `epifuse.winograd` where that is quicker. This
+    changes the bits of its sums. Expects the output of `epifuse-fuse`.
+  }];
+}
+
 def InferSizesPass : TensorPass<"epifuse-infer-sizes"> {
   let summary = "Finds which `?` sizes are equal, and names them";
   let description = [{
@@ -61,6 +70,16 @@ def NormalizePass : TensorPass<"epifuse-normalize"> {
     An elementwise op gets one result and an empty `outs`. Scalar code from
     outside is copied into the body, fastmath flags are dropped, and the
     multiply and add of a contraction become `math.fma`.
+  }];
+}
+
+def ChooseLayoutsPass : TensorPass<"epifuse-choose-layouts"> {
+  let summary = "Keeps images channels-last between convolutions and pools";
+  let description = [{
+    Moves the transpose that follows a convolution or a pool down through
+    elementwise ops, reductions, lookups, reshapes, slices and concatenations,
+    until the one before the next cancels it. No sum changes its order.
+    Expects the output of `epifuse-infer-sizes` and `epifuse-normalize`.
   }];
 }
 

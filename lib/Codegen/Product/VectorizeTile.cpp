@@ -1,3 +1,4 @@
+#include "Blocking.h"
 #include "DepthLoop.h"
 #include "GroupLoop.h"
 #include "Parts.h"
@@ -5,6 +6,8 @@
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/QuantizedOps.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 
 using namespace mlir;
@@ -99,6 +102,31 @@ private:
     });
   }
 
+  /// A K loop for each run. The rows of `whole` hold their addresses.
+  Values emitRuns(const DepthLoop &whole, ValueRange start) {
+    int64_t updates = runLengthOf(op) / multiplier.updateDepth();
+    return emitFor(
+        b, 0, whole.depth / updates, 1, start, [&](Index run, ValueRange sums) {
+          DepthLoop loop = whole;
+          loop.depth = updates;
+          for (Value &row : loop.rows) {
+            Value first = LLVM::IntToPtrOp::create(
+                b, pointerType(b.getContext()),
+                ValueRange(
+                    memref::LoadOp::create(b, row, run.get(b))->getResults()));
+            row = makeView(b, first, multiplier.leftUpdateType(), loop.depth,
+                           Index(1));
+          }
+          for (Value &panel : loop.panels)
+            panel = advance(b, panel, run * (strideOf(b, panel, 0) * updates));
+          for (Value &line : loop.ahead)
+            line = advance(
+                b, line,
+                run * (strideOf(b, line, 0) * (updates / schedule.unroll)));
+          return emitDepthLoop(b, vectors, multiplier, schedule, loop, sums);
+        });
+  }
+
   /// A depth x width view for each panel of each of `arrays`.
   Values panelsOf(ValueRange arrays) {
     Values panels;
@@ -130,18 +158,19 @@ private:
                             .depth = depth,
                             .groupDepth = {b, op.getScaleGroups().back()}},
                            sums);
-    return emitDepthLoop(b, vectors, multiplier, schedule,
-                         {.rows = left,
-                          .panels = panelsOf(op.getRhs()),
-                          .masks = masks,
-                          .missing = variant.missing,
-                          .ahead = op.getAhead(),
-                          .depth = depth,
-                          .decodes = variant.decodes,
-                          .scales = groups.scales,
-                          .zeros = groups.zeros,
-                          .scaleGroups = op.getScaleGroups()},
-                         sums);
+    DepthLoop loop{.rows = left,
+                   .panels = panelsOf(op.getRhs()),
+                   .masks = masks,
+                   .missing = variant.missing,
+                   .ahead = op.getAhead(),
+                   .depth = depth,
+                   .decodes = variant.decodes,
+                   .scales = groups.scales,
+                   .zeros = groups.zeros,
+                   .scaleGroups = op.getScaleGroups()};
+    return runLengthOf(op)
+               ? emitRuns(loop, sums)
+               : emitDepthLoop(b, vectors, multiplier, schedule, loop, sums);
   }
 
   /// Runs the shortest of the K loops for `counts` rows that holds the tile.

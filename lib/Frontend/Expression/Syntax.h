@@ -57,6 +57,7 @@ struct Node {
     Attention,
 
     Convolution,
+    TransposedConvolution,
     MaxPool,
     AveragePool,
 

@@ -110,6 +110,11 @@ private:
       Index offset = Index::unfold(b, call.layout.offsets.at(tensor));
       return denseView(advanceBytes(b, call.workspace, offset), tensor);
     }
+    if (use->get() != tensor) {
+      auto collapse = use->get().getDefiningOp<tensor::CollapseShapeOp>();
+      return expandView(allocate(collapse), tensor,
+                        collapse.getReassociationIndices());
+    }
     auto concat = cast<tensor::ConcatOp>(use->getOwner());
     Extent before = 0;
     for (Value piece : concat.getInputs().take_front(use->getOperandNumber()))
@@ -171,6 +176,19 @@ private:
     return copy->getResult(0);
   }
 
+  /// Only intermediate results and packed operands are collapsed. Those are
+  /// dense, or the panels of this very matrix.
+  Value viewCollapsed(tensor::CollapseShapeOp collapse) {
+    Value source = viewOf(collapse.getSrc());
+    auto packed = source.getDefiningOp<PackedMatrixOp>();
+    if (!packed)
+      return denseView(source, collapse);
+    ShapedType type = collapse.getType();
+    return PackedMatrixOp::create(
+        b, MemRefType::get(type.getShape(), type.getElementType()),
+        packed.getPanels(), packed.getWidth(), valuesOf(b, shapeOf(collapse)));
+  }
+
   Value makeViewOf(Value tensor) {
     Operation *op = tensor.getDefiningOp();
     if (!isa<ShapedType>(tensor.getType()))
@@ -183,16 +201,20 @@ private:
                     valuesOfMixed(slice.getMixedStrides()));
     if (auto windows = dyn_cast<WindowsOp>(op))
       return viewWindows(windows);
-    // Only intermediate results are collapsed, and those are dense.
     if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op))
-      return denseView(viewOf(collapse.getSrc()), tensor);
+      return viewCollapsed(collapse);
 
     auto expand = cast<tensor::ExpandShapeOp>(op);
-    Value source = viewOf(expand.getSrc());
+    return expandView(viewOf(expand.getSrc()), tensor,
+                      expand.getReassociationIndices());
+  }
+
+  /// `source` in the finer shape of `tensor`.
+  Value expandView(Value source, Value tensor,
+                   ArrayRef<ReassociationIndices> runs) {
     Indices shape = shapeOf(tensor);
     Indices strides(shape.size(), 1);
-    for (auto [dimension, parts] :
-         llvm::enumerate(expand.getReassociationIndices())) {
+    for (auto [dimension, parts] : llvm::enumerate(runs)) {
       Index stride = strideOf(b, source, dimension);
       for (int64_t part : llvm::reverse(parts)) {
         strides[part] = stride;

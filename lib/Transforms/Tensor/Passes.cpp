@@ -1,6 +1,8 @@
 #include "Transforms.h"
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Interface.h"
+#include "epifuse/Dialect/RecurrenceOps.h"
+#include "epifuse/Dialect/WinogradOp.h"
 #include "epifuse/Transforms/TensorPasses.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -20,8 +22,10 @@ namespace epifuse {
 #define GEN_PASS_DEF_CONVERTMEMREFSPASS
 #define GEN_PASS_DEF_CONVERTLOOKUPSPASS
 #define GEN_PASS_DEF_FORMROWSPASS
+#define GEN_PASS_DEF_FORMWINOGRADPASS
 #define GEN_PASS_DEF_INFERSIZESPASS
 #define GEN_PASS_DEF_NORMALIZEPASS
+#define GEN_PASS_DEF_CHOOSELAYOUTSPASS
 #define GEN_PASS_DEF_FOLDRESHAPESPASS
 #define GEN_PASS_DEF_FUSEPASS
 #define GEN_PASS_DEF_CHECKSUPPORTEDPASS
@@ -37,13 +41,14 @@ static SmallVector<func::FuncOp> findEntryPoints(ModuleOp module) {
       });
 }
 
-/// The blocks that hold linalg ops, inner ones first. A band is finished.
+/// The blocks that hold linalg ops, inner ones first. Those inside a step
+/// are finished.
 static SmallVector<Block *> findLinalgBlocks(ModuleOp module) {
   SmallVector<Block *> blocks;
   for (auto function : module.getOps<func::FuncOp>())
     function.walk([&](Block *block) {
       if (block->getParentOp() == function ||
-          (!isa<RowsOp>(block->getParentOp()) &&
+          (!isa<RowsOp, RecurrenceOp, WinogradOp>(block->getParentOp()) &&
            llvm::any_of(*block, llvm::IsaPred<linalg::LinalgOp>)))
         blocks.push_back(block);
     });
@@ -81,6 +86,14 @@ struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
   }
 };
 
+struct ChooseLayoutsPass : impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
+  void runOnOperation() override {
+    for (func::FuncOp function : findEntryPoints(getOperation()))
+      if (function->hasAttr(kSizesAttr))
+        chooseLayouts(function);
+  }
+};
+
 struct FoldReshapesPass : impl::FoldReshapesPassBase<FoldReshapesPass> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
@@ -102,6 +115,14 @@ struct CheckSupportedPass : impl::CheckSupportedPassBase<CheckSupportedPass> {
       if (failed(checkSupported(function)))
         signalPassFailure();
     markAllAnalysesPreserved();
+  }
+};
+
+struct FormWinogradPass : impl::FormWinogradPassBase<FormWinogradPass> {
+  void runOnOperation() override {
+    for (func::FuncOp function : findEntryPoints(getOperation()))
+      if (function->hasAttr(kSizesAttr))
+        formWinograd(function.front());
   }
 };
 
@@ -129,6 +150,7 @@ void addFusionPasses(OpPassManager &modulePM, bool fuseEpilogues) {
   // Before normalization, which drops operands that only constrain sizes.
   modulePM.addPass(createInferSizesPass());
   modulePM.addPass(createNormalizePass());
+  modulePM.addPass(createChooseLayoutsPass());
   modulePM.addPass(createFoldReshapesPass());
   modulePM.addPass(createFusePass({fuseEpilogues}));
   modulePM.addPass(createCheckSupportedPass());
