@@ -5,6 +5,7 @@ epifuse_library(EpifuseCodegen
     Emit/Cheapen.cpp Emit/Views.cpp
     Product/BlockScratch.cpp Product/BlockWeights.cpp Product/Blocking.cpp Product/DepthLoop.cpp
     Product/GroupBlocks.cpp Product/GroupLoop.cpp Product/PlanGroups.cpp
+    Product/MatrixKernel.cpp Product/MatrixLoop.cpp Product/Registers.cpp
     Product/MicroKernel.cpp Product/Multiplication.cpp Product/Multiplier.cpp Product/Packing.cpp
     Product/PlanCacheBlocks.cpp Product/PlanProduct.cpp Product/PlanRegisterTiles.cpp
     Product/QuadTranspose.cpp Product/Step.cpp Product/Tile.cpp Product/TileBlock.cpp

@@ -12,8 +12,9 @@ using namespace epifuse;
 
 /// In the order of Instruction.
 static constexpr StringLiteral kInstructionNames[] = {
-    "f32",       "f16",      "bf16",        "bf16_pairs", "i16",
-    "i16_pairs", "i8_quads", "u8_i8_quads", "u8_i7_quads"};
+    "f32",         "f16",       "bf16",     "bf16_pairs",
+    "i16",         "i16_pairs", "i8_quads", "u8_i8_quads",
+    "u8_i7_quads", "i8_2x2x8",  "i8_4x4x8", "i8_2x2x8_octets"};
 
 static std::optional<Instruction> instructionNamed(StringRef name) {
   const auto *found = llvm::find(kInstructionNames, name);

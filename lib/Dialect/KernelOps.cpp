@@ -41,7 +41,7 @@ LogicalResult WeightOp::verify() {
       return emitOpError("packs along an axis that its value lacks");
   Type element = panels.getElement();
   if (!llvm::isPowerOf2_64(panels.getWidth()) || !element.isIntOrFloat() ||
-      element.getIntOrFloatBitWidth() > 32 ||
+      element.getIntOrFloatBitWidth() > 64 ||
       element.getIntOrFloatBitWidth() !=
           panels.getElementDepth() * type.getElementTypeBitWidth())
     return emitOpError("needs panels that are a power of two wide, of elements "

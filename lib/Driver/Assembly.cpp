@@ -97,7 +97,8 @@ private:
 /// Each pattern has alternatives for RISC-V, x86 and Arm.
 static Kind kindOf(StringRef text, StringRef comment) {
   static const llvm::Regex multiplyAdd(
-      "^(vfmacc|vfmadd|fmla|fmad|mulw? [ast][0-9]|mulw? ra)");
+      "^(vfmacc|vfmadd|fmla|fmad|mulw? [ast][0-9]|mulw? ra"
+      "|u?smmla|smt\\.vmadot)");
   static const llvm::Regex wholeStore("^(vs(s|ux)?ei?32|vs[1248]r|f?s[whb] "
                                       "|vmov[ua]ps %[yz]mm[0-9]+, .*\\("
                                       "|st1w|st(r|ur|p) [qz])");

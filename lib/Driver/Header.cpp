@@ -48,6 +48,15 @@ enum { EPIFUSE_INDEX_OUT_OF_RANGE = 8 };
 #endif
 )";
 
+/// For the kernels that may return it.
+static constexpr llvm::StringLiteral kVectorLengthStatus =
+    R"(#ifndef EPIFUSE_VECTOR_STATUS_DECLARED
+#define EPIFUSE_VECTOR_STATUS_DECLARED
+/* The kernel's matrix instruction is not defined at this core's vector length. */
+enum { EPIFUSE_WRONG_VECTOR_LENGTH = 9 };
+#endif
+)";
+
 /// `text` as one line of ASCII that neither ends a comment nor draws a warning
 /// inside one.
 static std::string forComment(StringRef text) {
@@ -274,6 +283,9 @@ void epifuse::writeHeader(llvm::raw_ostream &stream, const Program &program,
          << "#include <stddef.h>\n#include <stdint.h>\n\n"
          << "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
          << kSharedDeclarations << "\n";
+  if (llvm::any_of(kernel.target.extensions,
+                   std::mem_fn(&Extension::vectorBits)))
+    stream << kVectorLengthStatus << "\n";
   writeStackUse(stream, kernel.stack);
   writer.writeWorkspace();
   writer.writeResultSizes();

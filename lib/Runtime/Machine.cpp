@@ -94,6 +94,11 @@ Expected<Machine> Machine::find(const Target &target,
   } else if (target.runsOnHost()) {
     return machine;
   }
+  if (target.instructions.emulator.empty() &&
+      target.find(Instruction::I8Matrix4x4))
+    return inputError(
+        "qemu has no xsmtvdot; leave it out of --march, or copy "
+        "what 'compile --emit selftest' writes to a board that has it");
   if (target.instructions.emulator.empty())
     return inputError(
         "this CPU cannot run code for " + target.cpu +

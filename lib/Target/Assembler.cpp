@@ -8,10 +8,7 @@
 #include "llvm/MC/MCStreamer.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/SourceMgr.h"
-#include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
-
-#include <mutex>
 
 using namespace llvm;
 
@@ -33,13 +30,6 @@ static std::string join(ArrayRef<std::string> pieces) {
 
 Expected<std::string> assemble(ArrayRef<std::string> pieces,
                                const Target &target) {
-  static std::once_flag initialized;
-  std::call_once(initialized, [] {
-    LLVMInitializeAArch64AsmParser();
-    LLVMInitializeRISCVAsmParser();
-    LLVMInitializeX86AsmParser();
-  });
-
   std::string text = join(pieces);
   std::string messages;
   SourceMgr sources;

@@ -126,6 +126,7 @@ static constexpr Need kRiscv[] = {
   {"zvbb"}, {"zvbc"}, {"zvfh"}, {"zvfbfmin"}, {"zvfbfwma"},
   {.name = "zvfhmin", .superset = "zvfh"},
   {.name = "zvkb", .superset = "zvbb"},
+  {"xsmtvdot"},
   {.name = "zimop", .condition = "+experimental-zicfiss"},
   {.name = "zcmop", .condition = "+experimental-zicfiss,+zcmop"},
 };

@@ -86,6 +86,9 @@ Error resolveRiscvFeatures(Target &target, const TargetOptions &options) {
   erase_if(features, [&](StringRef feature) {
     if (feature == kRiscvLandingPads || feature == kRiscvShadowStack)
       return options.march.empty();
+    // Half of a K1's cores lack it, so no --cpu implies it.
+    if (feature == "+xsmtvdot")
+      return options.march.empty() || !extensions.hasExtension("v");
     return feature.starts_with(hasVectors ? "+zvl" : "+zv") ||
            feature.starts_with("+x") || feature.starts_with("+experimental-");
   });

@@ -127,6 +127,7 @@ static constexpr Extension kExtensions[] = {
   {"riscv64",     "+zvfhmin",    Instruction::F16Conversion, ""},
   {"riscv64",     "+zvfh",       Instruction::F16,           "llvm.riscv.vfwmacc"},
   {"riscv64",     "+zvfbfwma",   Instruction::BF16,          "llvm.riscv.vfwmaccbf16"},
+  {"riscv64",     "+xsmtvdot",   Instruction::I8Matrix4x4,   "", true, 256 + 1024},
   {"riscv32",     "+zvfhmin",    Instruction::F16Conversion, ""},
   {"riscv32",     "+zvfh",       Instruction::F16,           "llvm.riscv.vfwmacc"},
   {"riscv32",     "+zvfbfwma",   Instruction::BF16,          "llvm.riscv.vfwmaccbf16"},
@@ -143,9 +144,13 @@ static constexpr Extension kExtensions[] = {
 
   {"aarch64",     "+neon",       Instruction::F16Conversion, ""},
   {"aarch64",     "+dotprod",    Instruction::I8Quads,   "llvm.aarch64.neon.sdot"},
+  {"aarch64",     "+dotprod,+i8mm", Instruction::I8Matrix2x2, "llvm.aarch64.neon."},
+  {"aarch64",     "+dotprod,+i8mm", Instruction::I8Matrix2x2Octets, "llvm.aarch64.neon."},
   {"aarch64",     "+bf16",       Instruction::BF16Pairs, "llvm.aarch64.neon.bfdot"},
   {"aarch64-sve", "+sve",        Instruction::F16Conversion, ""},
   {"aarch64-sve", "+sve",        Instruction::I8Quads,   "llvm.aarch64.sve.sdot"},
+  {"aarch64-sve", "+i8mm",       Instruction::I8Matrix2x2, "llvm.aarch64.sve."},
+  {"aarch64-sve", "+i8mm",       Instruction::I8Matrix2x2Octets, "llvm.aarch64.sve."},
   {"aarch64-sve", "+bf16",       Instruction::BF16Pairs, "llvm.aarch64.sve.bfdot"},
 };
 // clang-format on

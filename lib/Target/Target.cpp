@@ -27,7 +27,9 @@ static const llvm::Target &backEndFor(const InstructionSet &instructions) {
           LLVMInitializeX86TargetInfo, LLVMInitializeX86Target,
           LLVMInitializeX86TargetMC, LLVMInitializeX86AsmPrinter,
           LLVMInitializeAArch64TargetInfo, LLVMInitializeAArch64Target,
-          LLVMInitializeAArch64TargetMC, LLVMInitializeAArch64AsmPrinter})
+          LLVMInitializeAArch64TargetMC, LLVMInitializeAArch64AsmPrinter,
+          LLVMInitializeRISCVAsmParser, LLVMInitializeX86AsmParser,
+          LLVMInitializeAArch64AsmParser})
       initialize();
   });
   std::string unused;
@@ -116,7 +118,8 @@ static Error resolveFeatures(Target &target, const TargetOptions &options) {
   return Error::success();
 }
 
-/// A `host` adds those that it has.
+/// A `host` adds those that it has, but no vendor's, which only some of its
+/// cores may have.
 static void findExtensions(Target &target, const Host *host) {
   auto subtarget =
       subtargetOf(target.instructions, target.cpu, target.features);
@@ -126,7 +129,7 @@ static void findExtensions(Target &target, const Host *host) {
     if (!subtarget->checkFeatures(row.feature)) {
       Target extended = target;
       extended.features += ("," + row.feature).str();
-      if (!host || !host->executes(extended))
+      if (!host || row.feature.starts_with("+x") || !host->executes(extended))
         continue;
       target = extended;
     }

@@ -100,12 +100,14 @@ private:
       return;
     }
     int64_t valueBits = elementBytes * CHAR_BIT / layout.elementDepth;
+    int64_t half = layout.elementDepth / 2;
     for (int64_t n = 0; n < count; ++n) {
-      uint32_t element = 0;
+      uint64_t element = 0;
       for (int64_t part = 0; part < layout.elementDepth; ++part) {
         uint32_t bits = storedBits(panel + n * columnStride, k + part);
-        int64_t place = layout.splitsNibbles ? part % 4 * 2 + part / 4 : part;
-        element |= bits << place * valueBits;
+        int64_t place =
+            layout.splitsNibbles ? part % half * 2 + part / half : part;
+        element |= uint64_t{bits} << place * valueBits;
         if (sums)
           sums[n] += llvm::SignExtend32<CHAR_BIT>(bits);
       }

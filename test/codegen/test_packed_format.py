@@ -76,6 +76,9 @@ NARROW = [
     (integers, "u8", 1, "aarch64"),
     (integers, "i8", 2, "x86-64-v3"),
     (integers, "u8", 4, "aarch64-sve"),
+    (integers, "i8", 4, "aarch64 --cpu neoverse-v1"),
+    (integers, "u8", 4, "aarch64-sve --cpu neoverse-n2"),
+    (integers, "u8", 8, "riscv64 --march rv64gcv_xsmtvdot"),
 ]
 
 
@@ -86,7 +89,8 @@ def test_version_1_of_narrow_types_is_read_and_written(form, kind, each, machine
     def stored(matrix, width, offset):
         return version_1(matrix, target, width, offset, kind, each, has_sums=form is integers)
 
-    with build(form(kind), target, *options, pack="b").start() as runner:
+    vlen = 256 if "xsmtvdot" in machine else None
+    with build(form(kind), target, *options, pack="b").start(vlen) as runner:
         for width, offset in (8, 40), (16, 64), (32, 96), (256, 104):
             for rows, depth in (1, 16), (15, 11):
                 operands = runner.random_operands(M=rows, K=depth, N=150)

@@ -1,5 +1,9 @@
 #include "harness.h"
 
+#ifdef EMULATES_VMADOT
+#include "vmadot.h"
+#endif
+
 typedef struct Region {
   uint64_t address;
   uint64_t bytes;
@@ -127,7 +131,12 @@ static void protect(const Region *region) {
                      region->protection, 0, 0));
 }
 
-static void reportSignal(int number, const SignalInfo *info) {
+static void reportSignal(int number, const SignalInfo *info, void *context) {
+#ifdef EMULATES_VMADOT
+  if (number == SignalIllegal && emulateVmadot(context))
+    return;
+#endif
+  (void)context;
   reply.signal = number;
   reply.value = info->address;
   sendReply();

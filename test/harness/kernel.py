@@ -25,6 +25,8 @@ class Kernel:
         self.program, self.target, self.packed, self.name = program, target, packed, name
         self.folder = toolchain.new_folder()
         self.c_flags = toolchain.c_flags(target)
+        if any("xsmtvdot" in option for option in options):
+            self.c_flags += ("-DEMULATES_VMADOT",)
         self.constants = constants
         self.has_weight_file = "--weights" in options
         self.functions = c_functions(program, name, packed, constants, self.has_weight_file)

@@ -32,6 +32,7 @@ class Status(enum.IntEnum):
     WRONG_PACKING = 6
     SHAPE_ASSERTION = 7
     INDEX_OUT_OF_RANGE = 8
+    WRONG_VECTOR_LENGTH = 9
 
 
 @dataclass(frozen=True)

@@ -155,6 +155,20 @@ def Epifuse_ConvertRowsOp : Epifuse_Op<"convert_rows"> {
   }];
 }
 
+def Epifuse_InterleaveRowsOp : Epifuse_Op<"interleave_rows"> {
+  let summary = "Lays out a few rows as a matrix instruction loads them";
+  let description = [{
+    `source` is rows x length, with contiguous rows, and `destination` is its
+    dense transpose. Both have room for an even length.
+  }];
+  let arguments = (ins Arg<AnyStridedMemRef, "", [MemRead]>:$source,
+                       Arg<AnyStridedMemRef, "", [MemWrite]>:$destination);
+  let assemblyFormat = [{
+    $source `into` $destination attr-dict
+    `:` type($source) `,` type($destination)
+  }];
+}
+
 def Epifuse_RowSumsOp : Epifuse_Op<"row_sums"> {
   let summary = "Writes the sum of each row of integers to a column";
   let arguments = (ins Arg<AnyStridedMemRef, "", [MemRead]>:$matrix,

@@ -76,6 +76,8 @@ enum class Status : uint8_t {
   ShapeAssertion = 7,
   /// An index is outside its table. Results may be partly written.
   IndexOutOfRange = 8,
+  /// An instruction of the kernel is not defined at the core's vector length.
+  WrongVectorLength = 9,
 };
 
 } // namespace epifuse

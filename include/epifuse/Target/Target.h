@@ -79,6 +79,11 @@ enum class Instruction : uint8_t {
   U8I8Quads,
   /// The same by way of i16, which only weights of seven bits cannot overflow.
   U8I7Quads,
+  /// A block of so many rows and columns, over eight values of k.
+  I8Matrix2x2,
+  I8Matrix4x4,
+  /// The first, on weights that are packed for it alone.
+  I8Matrix2x2Octets,
   /// No multiply-add: vectors of f16 to and from f32.
   F16Conversion,
 };
@@ -88,9 +93,12 @@ struct Extension {
   llvm::StringRef instructionSet;
   llvm::StringRef feature;
   Instruction instruction;
-  /// Empty where LLVM finds the instruction by itself.
+  /// Empty where LLVM finds the instruction by itself. For a family of them,
+  /// the start of their names.
   llvm::StringRef intrinsic;
   bool isBeyondQemu = false;
+  /// The sum of the only vector lengths at which it is defined, or 0 for any.
+  unsigned vectorBits = 0;
 };
 
 struct Tuning {

@@ -41,9 +41,10 @@ static constexpr int64_t kMostDataOffset = kHeaderBytes + kCacheLine;
 
 static int64_t identityOf(uint8_t tag, const PackedLayout &layout) {
   int64_t type = llvm::find(kElementTypes, layout.given) - kElementTypes + 1;
-  int64_t form =
-      int64_t{layout.inPanels} | llvm::Log2_64(layout.elementDepth) << 1 |
-      int64_t{layout.hasColumnSums} << 3 | int64_t{layout.splitsNibbles} << 4;
+  int64_t depthLog = llvm::Log2_64(layout.elementDepth);
+  int64_t form = int64_t{layout.inPanels} | (depthLog & 3) << 1 |
+                 int64_t{layout.hasColumnSums} << 3 |
+                 int64_t{layout.splitsNibbles} << 4 | (depthLog >> 2) << 5;
   return kMagic | kVersion << 32 | int64_t{tag} << 40 | type << 48 | form << 56;
 }
 

@@ -1,5 +1,6 @@
 #include "BlockScratch.h"
 
+#include "MatrixKernel.h"
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/KernelOps.h"
 #include "epifuse/Dialect/WindowOps.h"
@@ -139,6 +140,23 @@ CacheBlock BlockScratch::sliceResult(Span rows, Span columns) {
   return block;
 }
 
+/// Each block of rows moves into the place of the one before it.
+static void interleaveRows(Emitter &b, const Multiplication &multiplication,
+                           Value left) {
+  int64_t blockRows = multiplication.microKernel().blockRows();
+  int64_t updates = MatrixKernel::kDepth / multiplication.updateDepth();
+  Index length = ceilDiv(sizeOf(b, left, 1), updates);
+  Index stride = strideOf(b, left, 0);
+  emitFor(b, 0, sizeOf(b, left, 0), blockRows, [&](Index row) {
+    Value from =
+        makeView(b, advance(b, left, (row + blockRows) * stride),
+                 b.getI64Type(), {blockRows, length}, {stride / updates, 1});
+    Value to = makeView(b, advance(b, left, row * stride), b.getI64Type(),
+                        {length, blockRows}, {blockRows, 1});
+    multiplication.recordOn(InterleaveRowsOp::create(b, from, to));
+  });
+}
+
 Value BlockScratch::convertLeft(Span rows, Span depth) {
   Index updates = updatesIn(depth.size);
   Index stride =
@@ -149,10 +167,16 @@ Value BlockScratch::convertLeft(Span rows, Span depth) {
                 b.getIntegerType(product.target.instructions.pointerBits),
                 {rows.size, columns}, {1, rows.size});
   };
+  int64_t blockRows = multiplication.microKernel().blockRows();
+  Index offset = scratch.leftOffset;
+  if (blockRows > 1) {
+    stride = roundDown(stride, MatrixKernel::kDepth / updateDepth);
+    offset = offset + stride * (blockRows * updateDepth);
+  }
   emitOutlined(b, product.symbol + ".left", [&] {
     Index length = updates * updateDepth;
-    Value values = view(scratch.leftOffset, multiplication.leftType(),
-                        {rows.size, length}, {stride * updateDepth, 1});
+    Value values = view(offset, multiplication.leftType(), {rows.size, length},
+                        {stride * updateDepth, 1});
     if (!matrices.left.windows) {
       Value source = slice(b, matrices.lhs, {rows.start, depth.start},
                            {rows.size, depth.size});
@@ -175,8 +199,12 @@ Value BlockScratch::convertLeft(Span rows, Span depth) {
   });
   if (shape.runLength)
     return viewTable(updates);
-  return view(scratch.leftOffset, multiplication.leftUpdateType(),
-              {rows.size, updates}, {stride, 1});
+  Value left = view(scratch.leftOffset, multiplication.leftUpdateType(),
+                    {rows.size, updates}, {stride, 1});
+  if (blockRows > 1)
+    emitOutlined(b, product.symbol + ".interleave",
+                 [&] { interleaveRows(b, multiplication, left); });
+  return left;
 }
 
 } // namespace epifuse

@@ -81,6 +81,12 @@ static Index inWholeUpdates(Index depth, const ProductShape &shape) {
   return update > 1 ? roundUp(depth, update) : depth;
 }
 
+/// Rows are interleaved in whole blocks, and need one more block to move into.
+static int64_t spareLeftRows(const ProductShape &shape) {
+  int64_t blockRows = shape.multiplication.microKernel().blockRows();
+  return blockRows > 1 ? 2 * blockRows - 1 : 0;
+}
+
 static void addNarrowScratch(Scratch &scratch, const Schedule &schedule,
                              const ProductShape &shape, Index blockColumns) {
   const Multiplication &multiplication = shape.multiplication;
@@ -89,8 +95,9 @@ static void addNarrowScratch(Scratch &scratch, const Schedule &schedule,
                          scratch.totalBytes + roundUp(bytes, kCacheLine));
   };
   if (multiplication.copiesLeft()) {
-    int64_t most = schedule.leftRows * schedule.blockDepth;
-    Index rows = min(shape.rows, schedule.leftRows);
+    int64_t spare = spareLeftRows(shape);
+    int64_t most = (schedule.leftRows + spare) * schedule.blockDepth;
+    Index rows = min(shape.rows, schedule.leftRows) + spare;
     Index depth = inWholeUpdates(min(shape.depth, most), shape);
     // Each row has a cache line to spare, to keep off the powers of two.
     scratch.leftOffset =
@@ -260,8 +267,9 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
     Index depth = shape.depth;
     Index block = shape.hasColumnSums ? narrowBlock() : columns;
     if (shape.multiplication.copiesLeft()) {
-      depth = min(depth,
-                  max(schedule.leftRows / shape.rows, 1) * schedule.blockDepth);
+      int64_t spare = spareLeftRows(shape);
+      Index deeper = (schedule.leftRows + spare) / (shape.rows + spare);
+      depth = min(depth, max(deeper, 1) * schedule.blockDepth);
       block = select(depth < shape.depth, narrowBlock(), block);
     }
     return {depth, block, select(isOneTile, block, shape.width)};

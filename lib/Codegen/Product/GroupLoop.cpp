@@ -1,5 +1,6 @@
 #include "GroupLoop.h"
 
+#include "MatrixLoop.h"
 #include "epifuse/Codegen/Emit/Lanewise.h"
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/KernelOps.h"
@@ -186,6 +187,7 @@ private:
   }
 
   Values addValue(Index k, Values sums) {
+    Type word = multiplier.leftUpdateType();
     Values working;
     for (size_t column = 0; column < across; ++column)
       working.push_back(multiplier.unpack(
@@ -196,8 +198,8 @@ private:
       // The other values of the update are zeros.
       if (updateDepth > 1)
         left = arith::ShLIOp::create(
-            b, extendTo(b, left, b.getI32Type(), /*isUnsigned=*/true),
-            arith::IndexCastOp::create(b, b.getI32Type(),
+            b, extendTo(b, left, word, /*isUnsigned=*/true),
+            arith::IndexCastOp::create(b, word,
                                        (k % updateDepth * CHAR_BIT).get(b)));
       for (size_t column = 0; column < across; ++column) {
         Value &sum = sums[row * across + column];
@@ -235,6 +237,15 @@ private:
     int64_t parts = storedDepth / updateDepth;
     if (schedule.prefetch && depth > storedDepth)
       prefetch(panels, depth / storedDepth);
+
+    if (kernel.asMatrixKernel()) {
+      auto load = [&](int64_t element, size_t column) {
+        return loadVector(panels, element, column);
+      };
+      return addMatrixRun(multiplier,
+                          {lefts, static_cast<int64_t>(across), updates, load},
+                          sums);
+    }
 
     // Each operand is emitted where it is first asked for.
     SmallVector<Values> stored(updates / parts, Values(across));

@@ -1,6 +1,8 @@
 #include "MicroKernel.h"
 
+#include "MatrixKernel.h"
 #include "Multiplier.h"
+#include "Registers.h"
 #include "epifuse/Codegen/Emit/Lanewise.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -12,24 +14,6 @@
 using namespace mlir;
 
 namespace epifuse {
-
-/// The bits of `vector`, as so many elements of another type.
-static Value reinterpret(Emitter &b, Value vector, Type element) {
-  auto type = cast<VectorType>(vector.getType());
-  int64_t bits = type.getDimSize(0) * type.getElementTypeBitWidth();
-  return LLVM::BitcastOp::create(
-      b,
-      VectorType::get(bits / element.getIntOrFloatBitWidth(), element,
-                      type.isScalable()),
-      vector);
-}
-
-static Value callIntrinsic(Emitter &b, StringRef name, Type result,
-                           ValueRange operands) {
-  return LLVM::CallIntrinsicOp::create(b, result, b.getStringAttr(name),
-                                       operands)
-      .getResult(0);
-}
 
 static Value callIntrinsic(const Multiplier &context, Instruction instruction,
                            Type result, ValueRange operands) {
@@ -377,9 +361,13 @@ static ArrayRef<const MicroKernel *> instancesOf() {
 
 /// The fastest first.
 static ArrayRef<const MicroKernel *> allMicroKernels() {
-  return instancesOf<MixedByteQuads, SignedByteQuads, SmallByteQuads,
-                     ShortPairs, WideningShorts, HalfFma, BrainFloatFma,
-                     BrainFloatPairs, FloatFma>();
+  static const auto kAll =
+      llvm::to_vector(llvm::concat<const MicroKernel *const>(
+          MatrixKernel::all(),
+          instancesOf<MixedByteQuads, SignedByteQuads, SmallByteQuads,
+                      ShortPairs, WideningShorts, HalfFma, BrainFloatFma,
+                      BrainFloatPairs, FloatFma>()));
+  return kAll;
 }
 
 const MicroKernel &MicroKernel::of(Instruction instruction) {

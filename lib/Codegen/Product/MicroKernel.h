@@ -18,6 +18,7 @@
 
 namespace epifuse {
 
+class MatrixKernel;
 class Multiplier;
 
 class MicroKernel {
@@ -45,6 +46,10 @@ public:
   virtual bool needsSmallWeights() const { return false; }
   /// The vector registers that it needs besides its operands and its sum.
   virtual int64_t spareRegisters() const { return 0; }
+
+  /// The rows that one instruction takes. Above 1, this is a MatrixKernel.
+  virtual int64_t blockRows() const { return 1; }
+  virtual const MatrixKernel *asMatrixKernel() const { return nullptr; }
 
   /// The values of k in an update.
   virtual int64_t updateDepth() const { return 1; }

@@ -43,6 +43,10 @@ struct Multiplication {
 
   /// The values of k in an update.
   int64_t updateDepth() const { return microKernel().updateDepth(); }
+  /// The rows that lie interleaved in the copy of the left matrix.
+  int64_t interleavedRows() const {
+    return convertsLeft ? microKernel().blockRows() : 1;
+  }
   /// One value of the left matrix as the K loop reads it, and an update's
   /// worth.
   mlir::Type leftType() const {
@@ -55,7 +59,9 @@ struct Multiplication {
   int64_t storedDepth() const;
   /// Whether an element has its first values of k in the low nibbles of its
   /// bytes, and the others in the high ones.
-  bool splitsNibbles() const { return isInteger() && storedDepth() == 8; }
+  bool splitsNibbles() const {
+    return isInteger() && rhs.isInteger(4) && storedDepth() >= 8;
+  }
   bool decodes() const { return storedType() != workingType(); }
   /// Whether a plain matrix has the stored form already.
   bool readsInPlace() const {

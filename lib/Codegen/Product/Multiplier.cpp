@@ -38,7 +38,8 @@ Value Multiplier::encode(ArrayRef<Value> rows, Index count) const {
     else
       row = castTo<arith::BitcastOp>(b, row, b.getIntegerType(bits));
     row = extendTo(b, row, storedType(), /*isUnsigned=*/true);
-    size_t place = splitsNibbles() ? part % 4 * 2 + part / 4 : part;
+    size_t half = rows.size() / 2;
+    size_t place = splitsNibbles() ? part % half * 2 + part / half : part;
     stored = part == 0
                  ? row
                  : arith::OrIOp::create(
@@ -70,7 +71,7 @@ Value Multiplier::unpack(Value stored, Index part) const {
                                    element, (part * 4).get(b))));
   return part.is(1) && element.isInteger(8)
              ? stored
-             : apply<arith::AndIOp>(b, stored, 0x0f0f0f0f);
+             : apply<arith::AndIOp>(b, stored, 0x0f0f0f0f0f0f0f0f);
 }
 
 Value Multiplier::widenZeros(Value loaded) const {
@@ -96,8 +97,10 @@ Value Multiplier::leftOperand(Value loaded) const {
 Value Multiplier::ones() const {
   if (updateDepth() == 1)
     return arith::ConstantIntOp::create(b, 1, 16);
+  APInt one(leftType().getIntOrFloatBitWidth(), 1);
+  Type word = leftUpdateType();
   return arith::ConstantIntOp::create(
-      b, updateDepth() == 2 ? 0x00010001 : 0x01010101, 32);
+      b, word, APInt::getSplat(word.getIntOrFloatBitWidth(), one));
 }
 
 Value Multiplier::accumulate(Value left, Value working, Value sum,

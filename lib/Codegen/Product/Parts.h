@@ -18,6 +18,7 @@ void vectorize(Emitter &b, const Target &target, DotsOp op);
 void vectorize(Emitter &b, const Target &target, ConvertPanelsOp op);
 void vectorize(Emitter &b, const Target &target, ConvertRowsOp op);
 void vectorize(Emitter &b, const Target &target, GatherWindowsOp op);
+void vectorize(Emitter &b, const Target &target, InterleaveRowsOp op);
 void vectorize(Emitter &b, const Target &target, RowSumsOp op);
 void vectorize(Emitter &b, const Target &target, ColumnSumsOp op);
 

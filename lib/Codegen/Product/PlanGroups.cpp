@@ -16,7 +16,10 @@ static Variant chooseMainTile(MatmulOp op, const Target &target) {
   int64_t matrices = std::ssize(op.getRhs());
   Variant tile;
   int64_t rows = 4;
-  if (machine.maxLmul > 1) {
+  if (machine.maxLmul > 1 && Multiplication::of(op).updateDepth() > 1) {
+    // Four rows are one block, and the weights are twice as long as the sums.
+    tile.lmul = matrices == 1 ? 2 : 1;
+  } else if (machine.maxLmul > 1) {
     // A vector of bytes then fills one register.
     tile.lmul = std::max<int64_t>(llvm::bit_floor<uint64_t>(4 / matrices), 1);
     if (!sumsGroupsInShorts(Multiplication::of(op), machine,
@@ -56,6 +59,7 @@ void planGroupTiles(Schedule &schedule, MatmulOp op, const Target &target) {
 
   // One row has the registers for vectors of twice the length.
   if (schedule.edges == Edges::Auto && machine.maxLmul > 1 &&
+      Multiplication::of(op).updateDepth() == 1 &&
       (ShapedType::isDynamic(rows) || rows == 1))
     schedule.variants.push_back(
         {.rows = {1}, .lmul = main.lmul, .panels = 2, .joined = 2});

@@ -68,8 +68,9 @@ static int64_t chooseRunLength(const Schedule &schedule, MatmulOp op) {
   auto windows = op.getLhs().getDefiningOp<WindowsOp>();
   Multiplication multiplication = Multiplication::of(op);
   if (!windows || multiplication.leftType() != multiplication.lhs ||
-      multiplication.lhsShift() || multiplication.decodes() ||
-      multiplication.rhs.isBF16() || !llvm::all_of(op.getRhs(), isPackedAhead))
+      multiplication.lhsShift() || multiplication.interleavedRows() > 1 ||
+      multiplication.decodes() || multiplication.rhs.isBF16() ||
+      !llvm::all_of(op.getRhs(), isPackedAhead))
     return 0;
   int64_t taps = getConstantIntValue(windows.getWindow()[1]).value_or(0);
   int64_t channels = getConstantIntValue(windows.getWindow()[2]).value_or(0);
@@ -81,6 +82,15 @@ static int64_t chooseRunLength(const Schedule &schedule, MatmulOp op) {
         length % multiplication.updateDepth() == 0)
       return length;
   return 0;
+}
+
+/// Of tiles that lie one below another, each has to begin a block of rows.
+static void roundUpToBlocks(Schedule &schedule, int64_t blockRows) {
+  for (Variant &tile : schedule.variants) {
+    int64_t most = tile.rows.front();
+    if ((tile.panels == 1 || tile.missing) && most % blockRows)
+      tile.rows.insert(tile.rows.begin(), most + blockRows - most % blockRows);
+  }
 }
 
 LogicalResult planProduct(MatmulOp op, const Target &target,
@@ -105,6 +115,7 @@ LogicalResult planProduct(MatmulOp op, const Target &target,
     return failure();
   if (overrides)
     (void)schedule.assign(overrides, emitError);
+  roundUpToBlocks(schedule, Multiplication::of(op).interleavedRows());
   if (failed(schedule.verify(emitError)) ||
       failed(checkSchedule(schedule, op, target)))
     return failure();

@@ -1,4 +1,5 @@
 #include "Blocking.h"
+#include "MatrixKernel.h"
 #include "Planner.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -11,6 +12,10 @@ namespace epifuse {
 static constexpr int64_t kMostRows = 8;
 /// Below this, loads bound a tile and no longer multiply-adds.
 static constexpr int64_t kLeastMainRows = 4;
+/// A matrix instruction takes a pointer for a block of rows, and its weights
+/// cost more than its rows. So its tile is tall and narrow.
+static constexpr int64_t kMatrixRows = 12;
+static constexpr unsigned kMatrixRegisters = 2;
 
 /// Whether `value` only picks the larger or smaller of two values, for which
 /// every target has an instruction that needs no mask.
@@ -73,6 +78,7 @@ public:
       : machine(target.instructions), tuning(target.tuning),
         masksEveryLoad(edges == Edges::Dynamic),
         multiplication(Multiplication::of(op)),
+        blockRows(multiplication.microKernel().blockRows()),
         scalings(std::ssize(op.getScales()) / std::ssize(op.getRhs())),
         matrices(std::ssize(op.getRhs())),
         temporaries(countTemporaries(op, machine)) {}
@@ -89,11 +95,17 @@ public:
     int64_t rows = machine.lanes == 1
                        ? std::min<int64_t>(mostRows, tuning.tileRows)
                        : mostRows;
+    bool isTall = blockRows > 1 && panels == 1;
+    if (isTall)
+      rows = kMatrixRows;
     while (rows > 1 && (!fits(tile, rows) ||
                         (rows > kLeastMainRows && !suitsEpilogue(tile, rows))))
       --rows;
+    if (rows > blockRows)
+      rows -= rows % blockRows;
     // Fewer rows than keep the core busy take no less time.
-    for (int64_t count = rows; count >= std::min(rows, busyRows(tile)); --count)
+    int64_t least = isTall ? 1 : std::min(rows, busyRows(tile));
+    for (int64_t count = rows; count >= least; count -= blockRows)
       tile.rows.push_back(count);
     return tile;
   }
@@ -141,7 +153,16 @@ private:
     return tile.registersPerPanel() * tile.panels * matrices;
   }
 
+  /// One operand is held, and the other is streamed.
+  int64_t matrixLoopRegisters(const Variant &tile, int64_t rows) const {
+    int64_t blocks = llvm::divideCeilSigned(rows, blockRows);
+    return (rows > 1 ? blocks * blockRows : 1) * rowRegisters(tile) +
+           std::min(2 * rowRegisters(tile) + 2, blocks + 4);
+  }
+
   int64_t depthLoopRegisters(const Variant &tile, int64_t rows) const {
+    if (blockRows > 1)
+      return matrixLoopRegisters(tile, rows);
     int64_t vectors = rowRegisters(tile) / tile.lmul;
     int64_t operands = pipelineLmul() ? 2 : 1;
     // A narrow vector that is streamed takes a second register on its way.
@@ -188,6 +209,7 @@ private:
   const Tuning &tuning;
   bool masksEveryLoad;
   Multiplication multiplication;
+  int64_t blockRows;
   /// The scales and the zero points that each matrix has: 0, 1 or 2.
   int64_t scalings;
   int64_t matrices;
@@ -296,8 +318,11 @@ void planRegisterTiles(Schedule &schedule, MatmulOp op, const Target &target) {
   const Tuning &tuning = target.tuning;
   TilePlanner planner(op, target, schedule.edges);
 
-  int64_t widest = std::max<int64_t>(
-      llvm::bit_floor(tuning.tileRegisters / op.getRhs().size()), 1);
+  const MatrixKernel *matrix =
+      Multiplication::of(op).microKernel().asMatrixKernel();
+  unsigned all = matrix ? kMatrixRegisters : tuning.tileRegisters;
+  int64_t widest =
+      std::max<int64_t>(llvm::bit_floor(all / op.getRhs().size()), 1);
   int64_t registers = widest;
   int64_t columns = op.getStaticExtents()[op.getColumnLoop()];
   int64_t leastLanes = target.minVectorBits / 32;
@@ -324,14 +349,16 @@ void planRegisterTiles(Schedule &schedule, MatmulOp op, const Target &target) {
   if (schedule.edges == Edges::Auto) {
     addNarrowTiles(schedule, planner);
     Multiplication multiplication = Multiplication::of(op);
-    if (op.getRhs().size() == 1 && schedule.holdRowVectors &&
+    if (op.getRhs().size() == 1 && schedule.holdRowVectors && !matrix &&
         !multiplication.microKernel().spareRegisters())
       addTailTile(schedule, target.instructions);
-    if (!multiplication.decodes())
-      addWideTiles(schedule, planner);
-    else if (multiplication.readsInPlace() ||
-             llvm::all_of(op.getRhs(), isPackedAhead))
+    if (!multiplication.decodes()) {
+      if (!matrix || matrix->hasDotProducts())
+        addWideTiles(schedule, planner);
+    } else if (multiplication.readsInPlace() ||
+               llvm::all_of(op.getRhs(), isPackedAhead)) {
       addDecodingTiles(schedule, planner);
+    }
   } else {
     schedule.variants.front().rows.truncate(1);
   }

@@ -171,7 +171,8 @@ void registerProductStep(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, EpifuseDialect *) {
     MatmulOp::attachInterface<ProductStep>(*context);
     attachParts<TileOp, PackOp, DotsOp, ConvertPanelsOp, ConvertRowsOp,
-                GatherWindowsOp, RowSumsOp, ColumnSumsOp>(*context);
+                GatherWindowsOp, InterleaveRowsOp, RowSumsOp, ColumnSumsOp>(
+        *context);
   });
 }
 

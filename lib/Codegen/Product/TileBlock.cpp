@@ -42,13 +42,14 @@ CacheBlock CacheBlock::sliceRows(Emitter &b, Index start, Index count) const {
 }
 
 /// Runs `body` with the start and the rows of each tile. The last two share
-/// their rows so that neither has too few to keep the core busy.
+/// their rows so that neither has too few to keep the core busy, unless
+/// the rows come `inBlocks`.
 static void emitRowTiles(Emitter &b, const Variant &variant, Index rows,
-                         function_ref<void(Index, Index)> body) {
+                         bool inBlocks, function_ref<void(Index, Index)> body) {
   int64_t most = variant.rows.front();
   int64_t least = std::max(variant.rows.back(), (most + 2) / 2);
   bool divides = rows.constant() && (rows % most).is(0);
-  if (least >= most || divides) {
+  if (least >= most || divides || inBlocks) {
     emitTiles(b, 0, rows, most, body);
     return;
   }
@@ -79,12 +80,14 @@ public:
 
   void emit(size_t number, Index begin, Index end, int64_t wholeVectors) {
     const Variant &variant = product.schedule.variants[number];
+    bool inBlocks = Multiplication::of(product.op).interleavedRows() > 1;
     emitIf(b, begin < end, [&] {
       emitOutlined(b, variantSymbol(product.symbol, variant), [&] {
         if (variant.decodes && !product.target.instructions.scalable)
           alignStack(b);
         emitRowTiles(
-            b, variant, sizeOf(b, block.lhs, 0), [&](Index row, Index rows) {
+            b, variant, sizeOf(b, block.lhs, 0), inBlocks,
+            [&](Index row, Index rows) {
               CacheBlock strip = block.sliceRows(b, row, rows);
               Values ahead = number == 0 ? sharesOfNext(row) : Values();
               Index across = width * variant.panels;

@@ -1,3 +1,4 @@
+#include "MatrixKernel.h"
 #include "Multiplier.h"
 #include "Parts.h"
 #include "ScaleGroups.h"
@@ -189,6 +190,13 @@ void vectorize(Emitter &b, const Target &target, ConvertRowsOp op) {
                               destination, valuesOf(b, {0, k}));
     });
   });
+}
+
+void vectorize(Emitter &b, const Target &target, InterleaveRowsOp op) {
+  Vectors vectors(b, target, 1);
+  Multiplier multiplier(b, target, vectors, Multiplication::of(op));
+  multiplier.microKernel().asMatrixKernel()->interleave(
+      multiplier, op.getSource(), op.getDestination());
 }
 
 void vectorize(Emitter &b, const Target &target, RowSumsOp op) {

@@ -1,6 +1,7 @@
 #include "Blocking.h"
 #include "DepthLoop.h"
 #include "GroupLoop.h"
+#include "MatrixLoop.h"
 #include "Parts.h"
 #include "epifuse/Codegen/Emit/Lanewise.h"
 #include "epifuse/Codegen/Emit/Views.h"
@@ -76,29 +77,36 @@ private:
   }
 
   Values loadSums(ValueRange arrays, int64_t count, int64_t sure,
-                  ArrayRef<Value> masks) {
+                  ArrayRef<Value> masks, ArrayRef<Value> products) {
     auto byRow = llvm::map_to_vector(
         arrays, [&](Value array) { return rowsOf(array, count, sure); });
     Values sums;
     for (int64_t row = 0; row < count; ++row)
       for (const Values &array : byRow)
-        for (int64_t i = 0; i < across; ++i)
-          sums.push_back(vectors.splat(extendTo(
+        for (int64_t i = 0; i < across; ++i) {
+          Value sum = vectors.splat(extendTo(
               b, vectors.load(array[row], vectors.lanes() * i, masks[i]),
-              sumType())));
+              sumType()));
+          if (!products.empty())
+            sum = arith::AddIOp::create(b, sum, products[sums.size()]);
+          sums.push_back(sum);
+        }
     return sums;
   }
 
-  Values startSums(int64_t count, int64_t sure) {
+  /// What the sums start from, plus integer `products` if they are given.
+  Values startSums(int64_t count, int64_t sure, ArrayRef<Value> products = {}) {
     auto first = [&] {
+      if (op.getStarts().empty() && !products.empty())
+        return Values(products);
       if (op.getStarts().empty())
         return Values(count * matrices * across, vectors.zero(sumType()));
-      return loadSums(op.getStarts(), count, sure, masksFor(columns));
+      return loadSums(op.getStarts(), count, sure, masksFor(columns), products);
     };
     if (op.getSums().empty())
       return first();
     return emitChoice(b, {b, op.getFirst()}, first, [&] {
-      return loadSums(op.getSums(), count, sure, depthMasks);
+      return loadSums(op.getSums(), count, sure, depthMasks, products);
     });
   }
 
@@ -142,10 +150,21 @@ private:
   }
 
   Values runLoop(int64_t count, int64_t sure) {
-    Values sums = startSums(count, sure);
+    bool inBlocks = multiplier.interleavedRows() > 1;
+    Values sums = inBlocks ? Values() : startSums(count, sure);
     Values left = rowsOf(op.getLhs(), count, sure);
     Values masks(ArrayRef(depthMasks).take_front(variant.vectors));
     Index depth = sizeOf(b, op.getLhs(), 1);
+    // Sums that lie in blocks take in their start once they are rows.
+    if (inBlocks)
+      return startSums(
+          count, sure,
+          emitMatrixLoop(multiplier, {.rows = left,
+                                      .panels = panelsOf(op.getRhs()),
+                                      .masks = masks,
+                                      .missing = variant.missing,
+                                      .ahead = op.getAhead(),
+                                      .depth = depth}));
     GroupArrays groups(op);
     if (groups.summaries)
       return emitGroupLoop(multiplier, schedule,

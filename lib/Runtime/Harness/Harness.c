@@ -17,7 +17,12 @@ extern const unsigned char jobBytes[] __asm__(JOB_SYMBOL)
 #define ITEMS(type, list) ((const type *)(jobBytes + (list).offset))
 #define JOB ((const struct Job *)jobBytes)
 
-enum { InvalidSize = 1, ShapeAssertion = 7, IndexOutOfRange = 8 };
+enum {
+  InvalidSize = 1,
+  ShapeAssertion = 7,
+  IndexOutOfRange = 8,
+  WrongVectorLength = 9
+};
 enum { MallocAlignment = 16 };
 
 /// An array as rows that are `pitch` elements apart.
@@ -417,6 +422,11 @@ static size_t verify(void) {
     if (status == ShapeAssertion ||
         (status == InvalidSize && given->status == ShapeAssertion))
       continue;
+    if (status == WrongVectorLength) {
+      print(StandardError, "the kernel's matrix instruction is not defined at "
+                           "this core's vector length");
+      fail();
+    }
     // Where all results are empty, a kernel need not look at anything.
     if (status != given->status && (status != 0 || hasElements())) {
       print(StandardError, "the kernel returned status %u instead of %u",

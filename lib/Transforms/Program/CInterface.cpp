@@ -4,6 +4,7 @@
 #include "CFunction.h"
 #include "epifuse/Codegen/Emit/PackedFormat.h"
 #include "epifuse/Codegen/Emit/Threads.h"
+#include "epifuse/Codegen/Emit/Vectors.h"
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/KernelOps.h"
 
@@ -138,6 +139,21 @@ static void checkSizes(Emitter &b, KernelSource &kernel, RunTimeSizes &sizes) {
              Status::ShapeAssertion);
 }
 
+static void checkVectorLength(Emitter &b, KernelSource &kernel) {
+  kernel.function.walk([&](Operation *op) {
+    MultiplicationAttr multiplication = readMultiplication(op);
+    const Extension *extension =
+        multiplication ? kernel.target.find(multiplication.getInstruction())
+                       : nullptr;
+    if (!extension || !extension->vectorBits)
+      return WalkResult::advance();
+    Index bits = emitLanes(b, kernel.target, 1) * 32;
+    refuseIf(b, equal(bits & extension->vectorBits, 0),
+             Status::WrongVectorLength);
+    return WalkResult::interrupt();
+  });
+}
+
 func::FuncOp emitKernelFunction(
     Emitter &b, KernelSource &kernel,
     function_ref<void(RunTimeSizes &, const CheckedCall &)> body) {
@@ -183,6 +199,7 @@ func::FuncOp emitKernelFunction(
   call.layout = Workspace::emit(b, sizes, kernel.plan, kernel.shapes,
                                 kernel.target, threadCount);
   Index needed = call.layout.total;
+  checkVectorLength(b, kernel);
   checkSizes(b, kernel, sizes);
   checkArrays(b, signature, operands, results);
   refuseIf(b, lacksFunction, Status::MissingPointer);

@@ -10,7 +10,7 @@
 // CHECK-LABEL: @bytes
 // AVX2: #epifuse.multiplication<i16_pairs, lhs = i8, rhs = i8, lhs_unsigned = true, converts_left = true>
 // ZEN4: #epifuse.multiplication<u8_i8_quads, {{[^>]*}}converts_left = true>
-// ARM: #epifuse.multiplication<i8_quads, {{[^>]*}}converts_left = true>
+// ARM: #epifuse.multiplication<i8_2x2x8, {{[^>]*}}converts_left = true>
 // RVV: #epifuse.multiplication<i16, lhs = i8, rhs = i8, lhs_unsigned = true>
 func.func @bytes(%a: tensor<?x?xi8>, %b: tensor<?x?xi8>, %e: tensor<?x?xi32>) -> tensor<?x?xi32> {
   %0 = epifuse.matmul lhs(%a : tensor<?x?xi8>) rhs(%b : tensor<?x?xi8>) outs(%e : tensor<?x?xi32>)
