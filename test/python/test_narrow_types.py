@@ -12,6 +12,7 @@ from support import (
     assert_same_bits,
     chain,
     dequant,
+    quantized_product,
     random_array,
     saturate,
     wrapping_product,
@@ -58,6 +59,38 @@ def test_quantized_weights(rng, mark):
         assert_same_bits(result, expected)
     with pytest.raises(ValueError, match="assertion"):
         kernel(x, mark(w), random_array(rng, 5, 35, kind="f16"))
+
+
+@pytest.mark.parametrize("mark", [np.asarray, epifuse.u4, lambda w: w.astype(ml_dtypes.uint4)])
+def test_quantized_rows(rng, mark):
+    @epifuse.jit
+    def kernel(x, w, scales, zeros):
+        return epifuse.quantize(x) @ epifuse.dequant(w, scales, zeros, group=32)
+
+    x, w = random_array(rng, 3, 80), random_array(rng, 80, 35, kind="u4")
+    scales, zeros = random_array(rng, 3, 35, kind="f16"), random_array(rng, 3, 35, kind="u4")
+    expected = quantized_product(x, w, scales, zeros, 32)
+    layer = kernel.bind(w=mark(w), scales=scales, zeros=mark(zeros))
+    results = kernel(x, mark(w), scales, zeros), layer(x), pickle.loads(pickle.dumps(layer))(x)
+    for result in results:
+        assert_same_bits(result, expected)
+
+
+def test_products_share_their_quantized_rows(rng):
+    kernel = epifuse.compile("q = quantize(x); (q @ dequant(w, s)) * (q @ dequant(u, t))")
+    x = random_array(rng, 5, 64)
+    w, u = random_array(rng, 2, 64, 9, kind="i8")
+    s, t = random_array(rng, 2, 4, 9)
+    for second in t, t[:2]:
+        expected = quantized_product(x, w, s) * quantized_product(x, u, second)
+        assert_same_bits(kernel(x, w, s, u, second), expected)
+
+
+def test_u4_is_checked():
+    kernel = epifuse.compile("quantize(x) @ dequant(w, s)")
+    x, s = np.ones((1, 2), np.float32), np.ones(2, np.float32)
+    with pytest.raises(ValueError, match="'w' holds 200 in element 2"):
+        kernel(x, epifuse.u4(np.uint8([[1, 15], [200, 3]])), s)
 
 
 def test_i4_is_checked():

@@ -50,13 +50,13 @@ public:
         2 * std::ssize(sums) * vectors.lmul() >=
             vectors.machine().vectorRegisters)
       park(sums.back());
-    // Groups that are whole chunks need no code for what is left over.
-    int64_t known = loop.groupDepth.constant().value_or(0);
+    // Groups that are whole chunks need no code for what is left over. If
+    // their length comes at run time, it is most often one chunk.
+    int64_t known = loop.groupDepth.constant().value_or(kChunk);
     int64_t chunk = std::gcd(known, kChunk);
     Index whole = 0;
-    if (known && chunk >= std::min(known, kChunk / 2) &&
-        chunk % storedDepth == 0) {
-      whole = loop.depth / known;
+    if (chunk >= std::min(known, kChunk / 2) && chunk % storedDepth == 0) {
+      whole = select(equal(loop.groupDepth, known), loop.depth / known, 0);
       sums = emitFor(b, 0, whole, 1, sums, [&](Index group, ValueRange so) {
         return addWholeGroup(group, known, chunk, so);
       });
@@ -122,7 +122,8 @@ private:
   }
 
   Value loadScales(Index group, size_t column) {
-    return extendTo(b, loadVector(loop.scales, group, column), b.getF32Type());
+    return MicroKernel::widenToF32(
+        multiplier, loadVector(loop.scales, group, column), maskOf(column));
   }
 
   Values addWholeGroup(Index group, int64_t depth, int64_t chunk,

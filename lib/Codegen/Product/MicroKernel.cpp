@@ -84,6 +84,22 @@ static Values vectorControls(Emitter &b, const Vectors &vectors, Value mask) {
           constant(kAgnosticTail)};
 }
 
+Value MicroKernel::widenToF32(const Multiplier &context, Value floats,
+                              Value mask) {
+  Emitter &b = context.b;
+  if (!isa<VectorType>(floats.getType()) ||
+      !getElementTypeOrSelf(floats).isF16() ||
+      !context.target.find(Instruction::F16))
+    return extendTo(b, floats, b.getF32Type());
+  // On some cores a widening product takes half as long as a conversion.
+  Type wide = context.vectors.typeOf(b.getF32Type());
+  Value unused = ub::PoisonOp::create(b, wide);
+  Value one = arith::ConstantOp::create(b, b.getF16FloatAttr(1));
+  Values controls = vectorControls(b, context.vectors, mask);
+  return callIntrinsic(b, "llvm.riscv.vfwmul", wide,
+                       {unused, floats, one, controls[0], controls[1]});
+}
+
 namespace {
 
 /// The fused multiply-add of f32. Narrower operands are widened for it.
@@ -112,9 +128,13 @@ struct FloatFma final : MicroKernel {
           extendTo(b, apply<arith::XOrIOp>(b, stored, 0x80), b.getI32Type(),
                    /*isUnsigned=*/true),
           b.getF32Type());
+    // A byte is exact in f16 too.
     if (context.rhs.isInteger())
-      return castTo<arith::SIToFPOp>(b, stored, b.getF32Type());
-    return extendTo(b, stored, b.getF32Type());
+      stored = castTo<arith::SIToFPOp>(b, stored,
+                                       context.target.find(Instruction::F16)
+                                           ? Type(b.getF16Type())
+                                           : b.getF32Type());
+    return widenToF32(context, stored, {});
   }
   Value accumulate(const Multiplier &context, Value left, Value working,
                    Value sum, Value mask) const override {

@@ -33,6 +33,10 @@ public:
   /// The same for quantized rows, whatever the weights.
   static const MicroKernel &chooseForGroups(const Target &target);
 
+  /// Floats of any type as f32, exactly. Masked lanes are unspecified.
+  static mlir::Value widenToF32(const Multiplier &context, mlir::Value floats,
+                                mlir::Value mask);
+
   virtual ~MicroKernel() = default;
 
   virtual Instruction instruction() const = 0;

@@ -50,25 +50,21 @@ public:
                        : max(depth / max(sizeOf(b, summaries, 0) / 2, 1), 1)) {}
 
   void emit() {
-    Index whole = depth / groupDepth;
-    Index done = 0;
-    if (!vectors.machine().scalable) {
-      done = whole;
-      emitFor(b, 0, whole, 1,
-              [&](Index group) { quantize(group, 1, groupDepth); });
-      if (!statedDepth)
-        return;
-    } else if (statedDepth) {
-      // Where the vectors are long enough, every length is a constant.
-      int64_t piece = std::min(statedDepth, kPiece);
-      int64_t together = target.tuning.pipelineLmul
-                             ? std::min<int64_t>(4, 16 / vectors.lmul())
-                             : 1;
-      done = select(vectors.lanes() >= piece, roundDown(whole, together), 0);
-      llvm::SaveAndRestore constant(pieceLanes, Index(piece));
-      emitFor(b, 0, done, together,
-              [&](Index group) { quantize(group, together, groupDepth); });
-    }
+    // Whole groups of the expected length, where the vectors are long enough
+    // for their pieces, have no length that is not a constant.
+    int64_t expected = statedDepth ? statedDepth : kPiece;
+    Index piece = vectors.machine().scalable ? Index(std::min(expected, kPiece))
+                                             : pieceLanes;
+    int64_t together = target.tuning.pipelineLmul && vectors.machine().scalable
+                           ? std::min<int64_t>(4, 16 / vectors.lmul())
+                           : 1;
+    Index done = select(equal(groupDepth, expected) && vectors.lanes() >= piece,
+                        roundDown(depth / expected, together), 0);
+    emitFor(b, 0, done, together, [&](Index group) {
+      llvm::SaveAndRestore lanes(pieceLanes, piece);
+      llvm::SaveAndRestore length(groupDepth, Index(expected));
+      quantize(group, together, expected);
+    });
     emitFor(b, done, ceilDiv(depth, groupDepth), 1, [&](Index group) {
       quantize(group, 1, min(groupDepth, depth - group * groupDepth));
     });
