@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 import pytest
@@ -164,6 +165,13 @@ def test_blocks_and_threads(target, options):
         runner.sweep(sizes, pool=Pool(3))
 
 
+@pytest.mark.parametrize("name", ["i4", "i4-any-groups"])
+def test_scales_of_halves_on_the_x60(name):
+    program, group, pack = FORMS[name]
+    for runner in build(program, "riscv64", "--cpu", "spacemit-x60", pack=pack).runners([256, 512]):
+        runner.sweep(cases_for(runner, group))
+
+
 def test_batches():
     program = Program(
         "quantize(x) @ dequant(w, s), quantize(x) @ dequant(u, c), quantize(v) @ dequant(w, s)",
@@ -207,6 +215,21 @@ def test_a_product_in_a_rows_step():
 def test_the_reference_agrees(source):
     types = ["x=MxKxf16", "w=KxNxu4", "s=GxNxbf16", "z=GxNxu8"]
     epifuse("verify", f"{source} @ dequant(w, s, z, group=24)", *types)
+
+
+def mnemonics(assembly):
+    return re.findall(r"^\t([a-z]\w*)", assembly.read_text(), re.MULTILINE)
+
+
+@pytest.mark.parametrize("stage", ["linalg", "fused"])
+def test_a_printed_stage_compiles_again(stage, tmp_path):
+    types = ["x=Mx64xf32", "g=64xf32", "w=64x8xi4", "s=2x8xf16", "u=64x24xu8", "t=2x24xf32"]
+    text, first, second = (tmp_path / name for name in ("text.mlir", "first.s", "second.s"))
+    epifuse("compile", NORMED, *types, "--emit", "mlir", "--stage", stage, "-o", text)
+    epifuse("compile", NORMED, *types, "--target", "x86-64-v3", "--emit", "asm", "-o", first)
+    epifuse("compile", text, "--target", "x86-64-v3", "--emit", "asm", "-o", second)
+    assert first.read_text().count("vpmaddubsw") > 0
+    assert mnemonics(first) == mnemonics(second)
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,8 @@ RVV = PLAINEST_CPUS["riscv64"]
     ("target", "options", "extensions", "name", "instruction"),
     [
         ("riscv64", "--march rv64gcv_zvfh", f"{RVV},zvfh=true,zfhmin=true", "f16", "vfwmacc.v"),
-        ("riscv64", "--cpu spacemit-x60", "max", "f32-f16-packed", "vfwcvt.f.f.v"),
+        ("riscv64", "--cpu spacemit-x60", "max", "f32-f16-packed", "vfwmul.vf"),
+        ("riscv64", "--cpu spacemit-x60", "max", "i8-weights", "vfwmul.vf"),
         (
             "riscv64",
             "--march rv64gcv_zvfbfwma",
