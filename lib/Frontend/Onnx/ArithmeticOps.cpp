@@ -39,7 +39,10 @@ Tensor applyFunction(TensorBuilder &build, StringRef name,
 static Tensor asFormula(TensorBuilder &build, StringRef function,
                         const Tensor &x, const Tensor &y) {
   return mapSizes(build, {x, y}, x.type, [&](ArrayRef<Extent> sizes) {
-    return combineSizes(function, sizes[0], sizes[1]);
+    bool roundsDown = function == "/" && !build.mayBeNegative(sizes[0]) &&
+                      sizes[1].isStatic() && sizes[1].value() > 0;
+    return roundsDown ? floorDivide(sizes[0], sizes[1].value())
+                      : combineSizes(function, sizes[0], sizes[1]);
   });
 }
 

@@ -6,6 +6,10 @@
 #include "epifuse/Dialect/Interface.h"
 #include "epifuse/Support/Error.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+
 using namespace mlir;
 using llvm::Error;
 using llvm::Expected;
@@ -170,10 +174,35 @@ GraphBuilder::addNode(const onnx::NodeProto &node, Scope &scope,
   return std::move(call.moreOutputs);
 }
 
+/// ONNX rounds a quotient towards 0, which is a formula only if the sign is
+/// known. Dynamo writes a strided convolution's width as `(W - 1)/2 + 1`.
+void GraphBuilder::requireNaturalDividend(const onnx::NodeProto &division,
+                                          Scope &scope) {
+  if (division.input_size() != 2 || !numberOf(lookUp(division.input(1), scope)))
+    return;
+  auto indexOf = [&](const Extent &size) {
+    return getValueOrCreateConstantIndexOp(builder, builder.getLoc(),
+                                           build.materialize(size));
+  };
+  for (const Extent &dividend :
+       lookUp(division.input(0), scope).sizes.value_or(Shape())) {
+    if (!sizes.mayBeNegative(dividend) || !(dividend * -1).hasNegativeTerms())
+      continue;
+    Value actual = indexOf(dividend);
+    Value holds = arith::CmpIOp::create(builder, arith::CmpIPredicate::sge,
+                                        actual, indexOf(0));
+    cf::AssertOp::create(builder, holds,
+                         sizes.describe(dividend) + " must not be negative");
+    sizes.assumeNotNegative(dividend);
+  }
+}
+
 Error GraphBuilder::addNodes(const Nodes &nodes, Scope &scope) {
   for (const onnx::NodeProto *node : nodes.sorted) {
     builder.setLoc(NameLoc::get(builder.getStringAttr(
         node->name().empty() ? node->output(0) : node->name())));
+    if (node->op_type() == "Div" && nodes.shapes.contains(node->output(0)))
+      requireNaturalDividend(*node, scope);
     Expected<Tensors> outputs =
         addNode(*node, scope, nodes.scores.contains(node->output(0)));
     if (!outputs)

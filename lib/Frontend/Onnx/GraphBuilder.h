@@ -43,6 +43,7 @@ private:
   };
   using Tensors = llvm::SmallVector<Tensor, 0>;
 
+  void requireNaturalDividend(const onnx::NodeProto &division, Scope &scope);
   llvm::Error addNodes(const Nodes &nodes, Scope &scope);
   llvm::Expected<Tensors> addNode(const onnx::NodeProto &node, Scope &scope,
                                   bool feedsSoftmax);

@@ -56,6 +56,25 @@ static void findScores(Nodes &nodes) {
   }
 }
 
+static bool takesAsShape(StringRef op, size_t input) {
+  return is_contained({"ConstantOfShape", "Range"}, op) ||
+         (input > 0 &&
+          is_contained(
+              {"Expand", "Reshape", "Resize", "Slice", "Split", "Tile"}, op)) ||
+         (input == 1 && op == "Pad");
+}
+
+static void findShapes(Nodes &nodes) {
+  for (const NodeProto *node : reverse(nodes.sorted)) {
+    StringRef op = node->op_type();
+    bool passesOn =
+        nodes.shapes.contains(node->output(0)) && op != "Shape" && op != "Size";
+    for (auto [index, name] : enumerate(node->input()))
+      if (passesOn || takesAsShape(op, index))
+        nodes.shapes.insert(name);
+  }
+}
+
 /// Files need not list their nodes in order: ONNX Runtime sorts them too.
 Expected<Nodes> findNodes(const OnnxModel &model, const NodeList &nodes,
                           std::vector<StringRef> outputs) {
@@ -94,6 +113,7 @@ Expected<Nodes> findNodes(const OnnxModel &model, const NodeList &nodes,
       }
     }
   findScores(found);
+  findShapes(found);
   return found;
 }
 

@@ -20,6 +20,8 @@ struct Nodes {
   llvm::StringSet<> needed;
   /// The values that reach a softmax through nothing but masks and factors.
   llvm::StringSet<> scores;
+  /// The values whose elements some shape is computed from.
+  llvm::StringSet<> shapes;
 };
 
 llvm::Expected<Nodes> findNodes(const OnnxModel &model, const NodeList &nodes,

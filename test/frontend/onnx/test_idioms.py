@@ -7,7 +7,7 @@ import pytest
 
 import epifuse as package
 from support import Machine, epifuse, random_array, seeded
-from support.graphs import assert_close_to_runtime, run_runtime, save_graph
+from support.graphs import assert_close_to_runtime, run_graph, run_runtime, save_graph
 
 RNG = seeded("idioms")
 END = np.iinfo(np.int64).max
@@ -63,6 +63,8 @@ SIZES = "shape = Shape(x)  b = Gather(shape, s0)  n = Gather(shape, s1)  nv = Un
         ("int64", "p = ReduceProd(shape)  q = Div(p, nv)  y = Concat<axis = 0>(shape, q, v7)"),
         ("float", "f = Cast<to = 1>(n)  r = Sqrt(f)  y = Div(x, r)"),
         ("int64", "y = Range(n, b, sm2)"),
+        ("int64", "d = Sub(n, s1)  q = Div(d, s2)  e = Add(q, s1)  y = Range(s0, e, s1)"),
+        ("int64", "d = Sub(n, s7)  y = Div(d, s2)"),
         ("float", "f = Cast<to = 1>(n)  z = Cast<to = 1>(s1)  y = Range(z, f, z)"),
         (
             "float",
@@ -103,6 +105,18 @@ def test_ops_at_run_time_sizes(kind, nodes, tmp_path):
     text = f"(float[B, N, 6] x) => ({kind}[] y) {{ {SIZES}  {nodes} }}"
     path = save(tmp_path, text, table=floats(16, 6))
     check_in_general(path, {"x": floats(2, 7, 6)}, {"x": floats(3, 4, 6)})
+
+
+def test_a_quotient_in_a_shape_is_never_rounded_the_wrong_way(tmp_path):
+    text = f"""(float[B, N, 6] x) => (int64[] y) {{ {SIZES}
+        d = Sub(n, s5)  q = Div(d, s2)  e = Add(q, s3)  y = Range(s0, e, s1) }}"""
+    path = save(tmp_path, text)
+    kernel = package.compile(str(path))
+    assert kernel(floats(1, 8, 6)).tolist() == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match="assertion of the program on its shapes"):
+        kernel(floats(1, 4, 6))
+    # `run` compiles for the sizes of its data.
+    assert run_graph(path, {"x": floats(1, 4, 6)})[0].tolist() == [0, 1, 2]
 
 
 def test_int64_is_data_on_a_target_of_32_bits(tmp_path):
