@@ -5,12 +5,14 @@ import numpy as np
 import onnx
 import pytest
 
-from epibench.network_files import SHAPES
 from support import Machine, assert_same_bits
 from support.graphs import run_graph, run_runtime
 from support.networks import compiled, feeds, network_file, small
 
 pytestmark = pytest.mark.slow
+
+
+STATIC = ["resnet50-script", "mobilenetv2", "dscnn", "gru", "yolo-script", "unet-script"]
 
 
 def images(*shapes):
@@ -24,13 +26,13 @@ DYNAMIC = {
     "mobilenetv3-script-dynamic": ANY_SIZE,
     "dscnn-script-dynamic": images((1, 1, 2), (2, 49, 10), (5, 101, 40)),
     "gru-script-dynamic": [{"batch": 1, "length": 1}, {"batch": 9, "length": 70}],
-    "yolo-script-dynamic": images((1, 32, 32), (1, 96, 64), (2, 128, 160)),
+    "yolo-dynamic": images((1, 32, 32), (1, 96, 64), (2, 128, 160)),
     "unet-dynamic": images((1, 4, 4), (1, 36, 8), (3, 64, 100)),
 }
 # With the ops that each is here for.
 QUANTIZED = {
-    "resnet18-int8-full-signed": {"DequantizeLinear", "Conv", "MaxPool", "Add"},
-    "resnet50-qop-full": {"QLinearConv", "QLinearAdd", "QGemm"},
+    "resnet18-script-int8-full-signed": {"DequantizeLinear", "Conv", "MaxPool", "Add"},
+    "resnet50-script-qop-full": {"QLinearConv", "QLinearAdd", "QGemm"},
     "mobilenetv2-int8": {"DequantizeLinear", "Conv", "Add"},
     "mobilenetv2-script-qop-full": {"QLinearConv", "QLinearGlobalAveragePool"},
     "dscnn-script-dynamic-int8-full": {"GlobalAveragePool", "Softmax"},
@@ -47,7 +49,7 @@ def assert_agrees(name, inputs, *options):
             assert np.abs(actual - wanted)[part].max() <= 1e-4 * np.abs(wanted[part]).max()
 
 
-@pytest.mark.parametrize("name", [*SHAPES, *DYNAMIC])
+@pytest.mark.parametrize("name", [*STATIC, *DYNAMIC])
 def test_every_result_is_within_a_ten_thousandth_of_the_largest_value(name):
     for sizes in DYNAMIC.get(name, [{}]):
         assert_agrees(name, feeds(name, **sizes))
@@ -75,14 +77,14 @@ def test_int8_differs_by_less_than_quantizing_does(name):
     ("name", "bits"),
     [
         ("resnet18-dynamic", 256),
-        ("resnet50", 128),
+        ("resnet50-script", 128),
         ("mobilenetv2", 512),
-        ("mobilenetv3", 256),
+        ("mobilenetv3-script-dynamic", 256),
         ("dscnn", 1024),
         ("gru", 128),
-        ("yolo", 256),
+        ("yolo-script", 256),
         ("unet-dynamic", 128),
-        ("resnet18-int8-full-signed", 128),
+        ("resnet18-script-int8-full-signed", 128),
         ("mobilenetv2-script-qop-full", 256),
     ],
 )
