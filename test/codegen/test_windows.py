@@ -172,3 +172,52 @@ def test_a_filter_of_run_time_size():
         call = runner.prepare(runner.random_operands(**sizes, P=4, Q=2), AT_END[0])
         for spoiled, status in ({"H": 2}, Status.INVALID_SIZE), ({"P": 0}, Status.SHAPE_ASSERTION):
             assert runner.invoke("", call.arguments | spoiled) == status
+
+
+# Their rows are long enough for the K loop to read them in the image.
+IN_PLACE = {
+    "rows": program("conv2d(x, w, 2, 1)", "x=BxHxWx8 w=3x3x8x19", images(HALVED, HALVED, 19)),
+    "pixels": program("conv2d(x, w, 1, 2, 2, 2)", "x=BxHxWx32 w=3x3x16x10", "BxHxWx10"),
+    "strided channels": program(
+        "conv2d(x[..., ::2], w, padding=1)", "x=BxHxWx12 w=3x3x6x9", "BxHxWx9"
+    ),
+    "deep": program("conv2d(x, w, padding=2)", "x=BxHxWx100 w=5x5x100x35", "BxHxWx35"),
+}
+
+
+@pytest.mark.parametrize("target", ["host", "riscv64", "riscv32"])
+@pytest.mark.parametrize("name", IN_PLACE)
+def test_windows_that_are_read_in_place(name, target):
+    kernel = build(IN_PLACE[name], target, constants="w")
+    assert "epifuse.run" in kernel.planned
+    with kernel.start() as runner:
+        runner.sweep(CASES)
+
+
+@pytest.mark.parametrize("target", ["host", "riscv64"])
+@pytest.mark.parametrize("taps", [3, 11])
+def test_the_largest_depthwise_sums_are_exact(taps, target):
+    source = f"conv2d(x, w, padding={taps // 2}, groups=9) + bias"
+    layer = program(source, f"x=BxHxWx9:u8 w={taps}x{taps}x1x9:u8 bias=9:i32", "BxHxWx9:i32")
+    with build(layer, target).start() as runner:
+        operands = runner.random_operands(B=1, H=12, W=13)
+        operands["x"][:] = operands["w"][:] = 255
+        runner.check(operands)
+
+
+@pytest.mark.parametrize(
+    ("source", "result"),
+    [
+        ("conv2d(relu(conv2d(relu(conv2d(x, e)), d, padding=2, groups=48)), p) + x", "Bx61x50x8"),
+        ("conv2d(conv2d(x, e), d, 3, (4, 0, 1, 2), 2, 48) @ p[0, 0]", "Bx20x15x8"),
+        ("max_pool2d(conv2d(conv2d(x, e), d, 1, 2, 1, 48), 2, 3) @ p[0, 0]", "Bx20x17x8"),
+    ],
+    ids=["residual", "dilated", "gaps"],
+)
+def test_layers_share_bands_of_a_large_image(source, result):
+    layers = program(source, "x=Bx61x50x8 e=1x1x8x48 d=5x5x1x48 p=1x1x48x8", result)
+    with build(layers, "host", constants="e d").start() as runner:
+        assert runner.workspace_size({"B": 1}) < 2 * 61 * 50 * 48 * 4 * 0.6
+        assert "two bands share" in runner.kernel.planned
+        for batch in 1, 2:
+            runner.check(runner.random_operands(B=batch), pool=Pool(batch))

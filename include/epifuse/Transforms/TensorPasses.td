@@ -34,8 +34,9 @@ def FormRowsPass : TensorPass<"epifuse-form-rows"> {
     A reduction along the last axis, the product before it, the loops after it
     and perhaps a second product become one `epifuse.rows`. Where a mask hides
     the last columns of a softmax, a loop counts the others. A reduction that
-    starts from a constant takes that as `epifuse.start`. Expects the output of
-    `epifuse-fuse`.
+    starts from a constant takes that as `epifuse.start`. Before that, the layers
+    around a pool or a depthwise convolution are cut into bands of a large
+    image's rows. Expects the output of `epifuse-fuse`.
   }];
 }
 

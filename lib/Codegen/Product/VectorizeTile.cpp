@@ -107,9 +107,9 @@ private:
           DepthLoop loop = whole;
           loop.depth = updates;
           for (Value &row : loop.rows) {
+            Value address = memref::LoadOp::create(b, row, run.get(b));
             Value first = LLVM::IntToPtrOp::create(
-                b, pointerType(b.getContext()),
-                ValueRange(memref::LoadOp::create(b, row, run.get(b))->getResults()));
+                b, pointerType(b.getContext()), address);
             row = makeView(b, first, multiplier.leftUpdateType(), loop.depth,
                            Index(1));
           }

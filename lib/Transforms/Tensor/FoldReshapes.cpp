@@ -307,6 +307,25 @@ bool ReshapeFolder::splitLoops(linalg::GenericOp nest, OpOperand &operand,
   return true;
 }
 
+/// Whether `op` is a product of integers, or only prepares a factor of one.
+static bool leadsToIntegerProduct(Operation *op) {
+  if (op->getNumResults() != 1 ||
+      !getElementTypeOrSelf(op->getResult(0)).isInteger(32))
+    return false;
+  return asContraction(op) || (asElementwise(op) && op->hasOneUse() &&
+                               leadsToIntegerProduct(*op->user_begin()));
+}
+
+/// A product needs its depth in one loop, and its bytes as they are. So an
+/// image is flattened before it is widened.
+static bool joinsDepthOfBytes(tensor::CollapseShapeOp collapse,
+                              Operation *reader) {
+  SmallVector<ReassociationIndices> runs = collapse.getReassociationIndices();
+  return collapse.getType().getElementType().isInteger(8) && !runs.empty() &&
+         runs.back().size() > 1 && asElementwise(reader) &&
+         leadsToIntegerProduct(reader);
+}
+
 /// Moves each collapse down through the nests that read it.
 bool ReshapeFolder::sinkCollapses() {
   bool changed = false;
@@ -322,7 +341,7 @@ bool ReshapeFolder::sinkCollapses() {
       continue;
     for (OpOperand &operand : op.getOpOperands()) {
       auto collapse = operand.get().getDefiningOp<tensor::CollapseShapeOp>();
-      if (collapse &&
+      if (collapse && !joinsDepthOfBytes(collapse, nest) &&
           splitLoops(nest, operand, sizes.getShape(collapse.getSrc()),
                      collapse.getReassociationIndices())) {
         changed = true;

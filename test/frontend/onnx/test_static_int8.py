@@ -186,3 +186,18 @@ def test_a_constant_scale_rounds_as_a_division_does(rng, tmp_path):
     ):
         with np.errstate(over="ignore", under="ignore"):
             np.testing.assert_array_equal(y, np.clip(np.rint(-x / scale) + zero, -128, 127))
+
+
+def test_a_flattened_image_is_multiplied_as_bytes(rng, tmp_path):
+    text = """(float[N, 3, 6, 6] x) => (float[N, 5] y) {
+        c = Conv(x, filters)  f = Flatten(c)  y = Gemm<transB = 1>(f, dense) }"""
+    weights = {"filters": random_array(rng, 4, 3, 3, 3), "dense": random_array(rng, 5, 64)}
+    samples = [random_array(rng, 2, 3, 6, 6)]
+    path = tmp_path / "int8.onnx"
+    floats = save_graph(tmp_path, text, **weights)
+    quantization.quantize_static(floats, path, Samples(samples), reduce_range=True)
+    fused = epifuse("compile", path, "--emit", "mlir", "--stage", "fused").stdout
+    assert fused.count("epifuse.matmul") == 2
+    [y], [expected] = run_graph(path, {"x": samples[0]}), run_runtime(path, {"x": samples[0]})
+    [step] = (x for x in onnx.load(path).graph.initializer if x.name == "y_scale")
+    assert np.abs(y - expected).max() <= 1.001 * onnx.numpy_helper.to_array(step)
