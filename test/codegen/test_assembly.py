@@ -75,11 +75,12 @@ def test_rvv_relu_is_one_vfmax_for_each_accumulator(target):
 
 
 @riscv
-def test_rvv_maximum_has_its_compare_and_select(target):
-    names = names_in(instructions_of(build(PROPAGATING, target).assembly))
+def test_rvv_maximum_with_a_constant_is_a_compare_and_a_masked_maximum(target):
+    assembly = build(PROPAGATING, target).assembly
+    names = names_in(instructions_of(assembly))
     compares = sum(count for name, count in names.items() if name.startswith("vmf"))
-    selects = sum(count for name, count in names.items() if "merge" in name)
-    assert min(compares, selects) >= names["vfadd.vv"] + names["vfadd.vf"] > 0
+    assert compares == len(re.findall(r"vfmax.*v0\.t", assembly))
+    assert compares >= names["vfadd.vv"] + names["vfadd.vf"] > 0
 
 
 def test_no_maximum_inside_a_k_loop(distinct_target):

@@ -344,11 +344,11 @@ def test_what_is_left_says_why_and_how_much_work_it_is(tmp_path):
         }""",
         **{"w": (4, 5), "doubles": np.ones((4, 7)), "into": (1, 3, 4), "around": (1, 3, 3)},
     )
-    assert (fast.fused, fast.other_ops) == ([1], ["Einsum", "MatMul", "RNN"])
+    assert (fast.fused, fast.other_ops) == ([3], ["Einsum", "MatMul"])
     assert fast.left["MatMul: no kernel takes a tensor of double with 3 axes"] == 1
-    left = 128 * (2 * 4 * 7 + 3 * (4 + 3))
-    assert fast.work == (left, left + 128 * 4 * 5)
-    assert "79.4% of the work is left" in fast.report
+    left = 128 * 2 * 4 * 7
+    assert fast.work == (left, left + 128 * (4 * 5 + 3 * (4 + 3)))
+    assert "57.7% of the work is left" in fast.report
     assert "counts as 1 on an input's first axis and as 128 on others" in fast.report
     fast.check({"x": (2, 3, 4), "wide": np.ones((2, 3, 4)), "steps": (3, 1, 4)})
 
