@@ -7,7 +7,8 @@ import pytest
 
 from release import RELEASES, cases, frozen, label
 from release.layers import LAYERS
-from support import assert_same_bits
+from support import assert_same_bits, epifuse
+from support.graphs import save_graph
 
 
 def packings():
@@ -51,3 +52,18 @@ def test_pickles(path):
     layer = pickle.loads(path.read_bytes())
     assert_same_bits(layer(*operands), expected)
     assert_same_bits(pickle.loads(pickle.dumps(layer))(*operands), expected)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "work"),
+    [
+        ("float[1, 6, 5, 4] x, float[9, 6, 1, 1] w", "y = Conv(x, w)"),
+        ("float[5, 24] x, float[2, 3, 4, 9] w", "m = Flatten<axis = 3>(w)  y = MatMul(x, m)"),
+    ],
+    ids=["1x1 convolution", "reshaped weights"],
+)
+def test_weights_of_four_axes_that_were_packed_in_rows_still_are(shapes, work, tmp_path):
+    path = save_graph(tmp_path, f"({shapes}) => (float[] y) {{ {work} }}")
+    buffers = epifuse("compile", path, "--pack", "w", "--emit", "mlir", "--stage", "buffers").stdout
+    assert "epifuse.matmul" in buffers
+    assert "epifuse.packed_matrix" not in buffers

@@ -5,6 +5,7 @@
 #include "epifuse/Dialect/KernelOps.h"
 #include "epifuse/Dialect/Loops.h"
 #include "epifuse/Dialect/Step.h"
+#include "epifuse/Dialect/WindowOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -68,7 +69,9 @@ static std::shared_ptr<Packer>
 findFilterPacker(tensor::CollapseShapeOp matrix) {
   ArrayRef<int64_t> shape = matrix.getSrcType().getShape();
   SmallVector<ReassociationIndices, 4> runs = matrix.getReassociationIndices();
-  if (shape.size() != 4 || runs.size() != 2 || runs.back().size() != 1)
+  // Any other array that is reshaped is stored in rows.
+  if (shape.size() != 4 || runs.size() != 2 || runs.back().size() != 1 ||
+      llvm::none_of(matrix->getUsers(), findWindows))
     return nullptr;
   std::shared_ptr<Packer> packer = findCommonPacker(matrix);
   if (!packer || packer->layout.depth != 0 || packer->layout.column != 1)

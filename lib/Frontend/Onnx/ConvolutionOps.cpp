@@ -31,6 +31,8 @@ private:
   Sliding readTransposed(Tensor &image, const Tensor &filling);
   void moveZeroInto(Tensor &bias, ArrayRef<SlidingAxis> axes);
   Tensor convolvePlanes(const Planes &planes);
+  bool takesWeightsInPlace(const Tensor &given);
+  Tensor multiplyPixels(Tensor images, const Tensor &given, const Tensor &bias);
 
   const Call &call;
   TensorBuilder &build;
@@ -260,12 +262,52 @@ void Convolution::moveZeroInto(Tensor &bias, ArrayRef<SlidingAxis> axes) {
   imageZero = {};
 }
 
+/// 1x1 weights that the caller passes are a left matrix as they lie. Buffers
+/// that callers have packed hold them in that form too.
+bool Convolution::takesWeightsInPlace(const Tensor &given) {
+  auto areAll = [](ArrayRef<int64_t> list, int64_t value) {
+    return all_of(list, [&](int64_t entry) { return entry == value; });
+  };
+  const Tensor &stored =
+      given.quantization ? given.quantization->integers : given;
+  return !stored.data && !isTransposed && groups == 1 && areAll(kernel, 1) &&
+         areAll(call.integers("strides"), 1) &&
+         areAll(call.integers("pads"), 0);
+}
+
+Tensor Convolution::multiplyPixels(Tensor images, const Tensor &given,
+                                   const Tensor &bias) {
+  auto withAxes = [&](const Tensor &x, size_t rank) {
+    return !x ? x : rearrange(build, x, [&](const Tensor &part) {
+      Shape shape(ArrayRef(part.shape).take_front(rank - 1));
+      shape.push_back(build.product(ArrayRef(part.shape).drop_front(rank - 1)));
+      return build.reshape(part, shape);
+    });
+  };
+  // A scale that differs from pixel to pixel cannot be flattened with them.
+  if (images.quantization && !images.quantization->isUniform())
+    images.quantization = nullptr;
+  Tensor left = withAxes(given, 2);
+  Tensor product = multiplyMatrices(build, left, withAxes(images, 3));
+  Tensor sums = addBias(build, product, withAxes(bias, 2), isIntegerBias);
+  if (build.hasFailed())
+    return {};
+  return rearrange(build, sums, [&](const Tensor &part) {
+    Shape shape = {part.shape[0], part.shape[1]};
+    for (const Extent &length : drop_begin(images.shape, 2))
+      shape.push_back(part.shape[2] == sums.shape[2] ? length : 1);
+    return build.reshape(part, shape);
+  });
+}
+
 Tensor Convolution::apply(const Tensor &images, const Tensor &given,
                           Tensor bias) {
   Tensor image = toChannelsLast(call, images);
   if (!checkShapes(image, given) ||
       (bias && !build.expect(bias, {outputs}, "its bias")))
     return {};
+  if (takesWeightsInPlace(given))
+    return multiplyPixels(images, given, bias);
   Tensor stored = given;
   bool sumsBytes = takeBytes(image, stored);
   weights = arrangeWeights(foldDequantized(build, stored));
