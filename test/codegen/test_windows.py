@@ -209,8 +209,8 @@ def test_the_largest_depthwise_sums_are_exact(taps, target):
     ("source", "result"),
     [
         ("conv2d(relu(conv2d(relu(conv2d(x, e)), d, padding=2, groups=48)), p) + x", "Bx61x50x8"),
-        ("conv2d(conv2d(x, e), d, 3, (4, 0, 1, 2), 2, 48) @ p[0, 0]", "Bx20x15x8"),
-        ("max_pool2d(conv2d(conv2d(x, e), d, 1, 2, 1, 48), 2, 3) @ p[0, 0]", "Bx20x17x8"),
+        ("conv2d(conv2d(conv2d(x, e), d, 3, (4, 0, 1, 2), 2, 48), p)", "Bx20x15x8"),
+        ("conv2d(max_pool2d(conv2d(conv2d(x, e), d, 1, 2, 1, 48), 2, 3), p)", "Bx20x17x8"),
     ],
     ids=["residual", "dilated", "gaps"],
 )
