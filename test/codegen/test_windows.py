@@ -208,16 +208,16 @@ def test_the_largest_depthwise_sums_are_exact(taps, target):
 @pytest.mark.parametrize(
     ("source", "result"),
     [
-        ("conv2d(relu(conv2d(relu(conv2d(x, e)), d, padding=2, groups=48)), p) + x", "Bx61x50x8"),
-        ("conv2d(conv2d(conv2d(x, e), d, 3, (4, 0, 1, 2), 2, 48), p)", "Bx20x15x8"),
-        ("conv2d(max_pool2d(conv2d(conv2d(x, e), d, 1, 2, 1, 48), 2, 3), p)", "Bx20x17x8"),
+        ("conv2d(relu(conv2d(relu(conv2d(x, e)), d, padding=2, groups=48)), p) + x", "Bx121x50x8"),
+        ("conv2d(conv2d(conv2d(x, e), d, 3, (4, 0, 1, 2), 2, 48), p)", "Bx40x15x8"),
+        ("conv2d(max_pool2d(conv2d(conv2d(x, e), d, 1, 2, 1, 48), 2, 3), p)", "Bx40x17x8"),
     ],
     ids=["residual", "dilated", "gaps"],
 )
 def test_layers_share_bands_of_a_large_image(source, result):
-    layers = program(source, "x=Bx61x50x8 e=1x1x8x48 d=5x5x1x48 p=1x1x48x8", result)
+    layers = program(source, "x=Bx121x50x8 e=1x1x8x48 d=5x5x1x48 p=1x1x48x8", result)
     with build(layers, "host", constants="e d").start() as runner:
-        assert runner.workspace_size({"B": 1}) < 2 * 61 * 50 * 48 * 4 * 0.6
+        assert runner.workspace_size({"B": 1}) < 2 * 121 * 50 * 48 * 4 * 0.6
         assert "two bands share" in runner.kernel.planned
         for batch in 1, 2:
             runner.check(runner.random_operands(B=batch), pool=Pool(batch))

@@ -39,6 +39,13 @@ static Indices chooseGrid(Emitter &b, const Workload &work, Index tasks) {
                             work.columns);
         // Fetching a row of the left matrix costs about two columns.
         Index cost = (rows + work.rowsOfOverhead) * columns + rows * 2;
+        // With many rows, the next step divides those, and results that were
+        // divided by columns have to change cores.
+        constexpr int64_t kManyRows = 128;
+        constexpr int64_t kWorkOfMove = 16;
+        cost =
+            cost + select(work.rows >= kManyRows && columnParts > 1,
+                          rows * columns / max(work.depth / kWorkOfMove, 1), 0);
         Condition isBetter = equal(rowParts, 1) || cost < best[2];
         return valuesOf(b, {select(isBetter, rowParts, best[0]),
                             select(isBetter, columnParts, best[1]),

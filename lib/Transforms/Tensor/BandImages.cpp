@@ -19,7 +19,7 @@ namespace epifuse {
 
 /// A smaller image stays in L2 by itself.
 static constexpr int64_t kLeastImageBytes = 1 << 19;
-static constexpr int64_t kBandBytes = 3 << 16;
+static constexpr int64_t kBandBytes = 3 << 17;
 /// Each band adds calls to the kernel.
 static constexpr int64_t kMostBands = 32;
 static constexpr unsigned kRowAxis = 1;
