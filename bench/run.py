@@ -22,6 +22,8 @@ from epibench import (
     onnx_runtime,
     peers,
     python,
+    quantized,
+    quantized_rvv,
     results,
     rvv,
     setting,
@@ -46,8 +48,10 @@ _MEASURED_IN_PYTHON = {
     "networks": networks.measure,
     "onnx": onnx_runtime.measure,
     "python": python.measure,
+    "quantized": quantized.measure,
     "rvv": rvv.measure,
     "rvv-conv": convolutions_rvv.measure,
+    "rvv-quantized": quantized_rvv.measure,
     "transformers": transformer_models.measure,
 }
 
@@ -144,7 +148,7 @@ def _run_suite(suite: str, options: Options, is_trial: bool) -> bool:
         return False
 
     command = ["bench/run.py", suite]
-    if suite not in ("limits", "rvv", "rvv-conv"):
+    if suite != "limits" and not suite.startswith("rvv"):
         command += ["--seconds", f"{options.seconds:g}", "--rounds", str(options.rounds)]
     words = ["bench/run.py", *sys.argv[1:]] if is_trial else command
     results.save(results.Result(suite, shlex.join(words), facts, tables), path)

@@ -1,5 +1,7 @@
 """Writes the C file that presents a program's kernels as bench/Adapter.h describes."""
 
+from collections.abc import Collection
+
 from .programs import Operand, Program, Stage
 
 _SIZES = {"B": "call->batch", "M": "call->m", "K": "call->k", "N": "call->n", "G": "call->groups"}
@@ -24,8 +26,9 @@ def _packed(operand: Operand) -> str:
     return "call->" + operand.member.replace("weights", "packed")
 
 
-def _sizes(stage: Stage, static: bool, only_of: Operand | None = None) -> list[str]:
-    letters = [] if static else dict.fromkeys("".join(item.sizes for item in stage.operands))
+def _sizes(stage: Stage, static: Collection[str], only_of: Operand | None = None) -> list[str]:
+    named = dict.fromkeys("".join(item.sizes for item in stage.operands))
+    letters = [letter for letter in named if letter not in static]
     return [_SIZES[letter] for letter in letters if not only_of or letter in only_of.sizes]
 
 
@@ -43,13 +46,15 @@ def _in_sequence(signature: str, calls: list[str]) -> str:
     return f"int {signature} {{\n  int status = 0;\n{body}  return status;\n}}\n"
 
 
-def write_adapter(program: Program, pack: bool, static: bool) -> str:
+def write_adapter(program: Program, pack: bool, static: Collection[str]) -> str:
     names = stage_names(program)
     workspace_sizes, packed_sizes, packs, runs = [], [], [], []
     for name, stage in zip(names, program.stages, strict=True):
         arguments = _sizes(stage, static)
         workspace_sizes.append(_call(f"{name}_workspace_size", *arguments, "threadCount"))
         for operand in stage.operands:
+            if operand.constant:
+                continue
             if not (pack and operand.is_weight):
                 arguments += _array(operand)
                 continue

@@ -10,18 +10,17 @@ import math
 import mmap
 import random
 import time
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import programs
 from .experiments import ratio
 from .kernels import Kernel, build_shared_object
 from .operands import Operands, check_result, compute_result, make_operands
 from .options import Options
+from .programs import Program
 from .results import Column, Row, Table
 from .shapes import DECODE, Shape
 from .tables import fill_and_print
@@ -59,8 +58,8 @@ def _allocate(size: int) -> NDArray[np.uint8]:
     return np.frombuffer(mmap.mmap(-1, max(size, 1), mmap.MAP_PRIVATE), np.uint8)
 
 
-def _prepare_kernel(path: Path, operands: Operands) -> Turn:
-    library = ctypes.CDLL(str(path))
+def _prepare_kernel(kernel: Kernel, operands: Operands) -> Turn:
+    library = ctypes.CDLL(str(build_shared_object(kernel)))
     library.benchPackedSize.restype = library.benchWorkspaceSize.restype = ctypes.c_size_t
     (m, k), n = operands.a.shape, len(operands.bias)
     call = _Call(1, m, k, n, len(operands.scales), operands.a.ctypes.data, weight_stride=n)
@@ -72,11 +71,14 @@ def _prepare_kernel(path: Path, operands: Operands) -> Turn:
     packed_bytes = library.benchPackedSize(ctypes.byref(call))
     scales_start = -(-packed_bytes // 64) * 64
     size = scales_start + operands.scales.nbytes
-    copies = [_allocate(size) for _ in range(_count_copies(size))]
+    # The scales follow the weights. Where the kernel packs them, that overwrites the plain ones.
+    copies = [_allocate(size + packed_bytes) for _ in range(_count_copies(size))]
+    copies[0][scales_start:size] = operands.scales.ravel().view(np.uint8)
+    call.weights[1] = operands.scales.ctypes.data
     call.packed[0] = copies[0].ctypes.data
+    call.packed[1] = copies[0].ctypes.data + scales_start
     if status := library.benchPack(ctypes.byref(call)):
         raise BenchError(f"an epifuse pack function returned {status}")
-    copies[0][scales_start:] = operands.scales.ravel().view(np.uint8)
     for copy in copies[1:]:
         copy[:] = copies[0]
 
@@ -84,12 +86,19 @@ def _prepare_kernel(path: Path, operands: Operands) -> Turn:
         call.workspace = workspace.ctypes.data
         for copy in copies:
             call.packed[0] = start = copy.ctypes.data
-            call.scales = start + scales_start
+            call.scales = call.packed[1] = start + scales_start
             if status := library.benchRun(ctypes.byref(call)):
                 raise BenchError(f"an epifuse kernel returned {status}")
         return len(copies)
 
     return turn
+
+
+def peer_weights(operands: Operands) -> NDArray[Any]:
+    """MatMulNBits takes each column's weights plus 8, two to a byte, with the earlier one low."""
+    groups, n = operands.scales.shape
+    biased = (operands.b.T + 8).astype(np.uint8).reshape(n, groups, -1)
+    return np.asarray(biased[..., ::2] | biased[..., 1::2] << 4)
 
 
 def _prepare_peer(operands: Operands) -> Turn:
@@ -98,9 +107,7 @@ def _prepare_peer(operands: Operands) -> Turn:
     from onnx import TensorProto, helper, numpy_helper
 
     (k, n), groups = operands.b.shape, len(operands.scales)
-    # It takes each column's weights plus 8, two to a byte, with the earlier one low.
-    biased = (operands.b.T + 8).astype(np.uint8).reshape(n, groups, -1)
-    weights = biased[..., ::2] | biased[..., 1::2] << 4
+    weights = peer_weights(operands)
     count = _count_copies(weights.nbytes + operands.scales.nbytes)
     # An accuracy level of 1 computes in f32.
     settings: dict[str, Any] = {"K": k, "N": n, "bits": 4, "block_size": k // groups}
@@ -136,15 +143,17 @@ def _prepare_peer(operands: Operands) -> Turn:
     return turn
 
 
-def _measure_shape(shape: Shape, kernels: dict[str, Kernel], options: Options) -> Row:
+def _measure_shape(
+    shape: Shape, kernels: dict[str, Kernel], options: Options, has_peer: bool
+) -> Row:
     turns: dict[str, Turn] = {}
     alive = []
     for name, kernel in kernels.items():
         operands = make_operands(kernel.program, shape)
         alive.append(operands)
         expected = compute_result(kernel.program, operands)
-        prepared = {name: _prepare_kernel(build_shared_object(kernel), operands)}
-        if name == "i4" and "onnxruntime" in options.peers:
+        prepared = {name: _prepare_kernel(kernel, operands)}
+        if name == "i4" and has_peer:
             prepared[PEER] = _prepare_peer(operands)
         for contender, turn in prepared.items():
             operands.out.fill(np.nan)
@@ -163,22 +172,21 @@ def _measure_shape(shape: Shape, kernels: dict[str, Kernel], options: Options) -
     return row
 
 
-def measure(options: Options) -> Table:
-    kernels = {
-        name: Kernel(options.epifuse, program, pack=True)
-        for name, program in programs.WEIGHT_TYPES.items()
-    }
+def measure(key: str, title: str, kinds: Mapping[str, Program], options: Options) -> Table:
+    """Each of `kinds` against the one called f32."""
+    kernels = {name: Kernel(options.epifuse, program, pack=True) for name, program in kinds.items()}
+    # The peer computes in f32 here.
+    has_peer = "onnxruntime" in options.peers and kinds["i4"].problem == "dequantized"
     ratios = [ratio(f"{name} /f32", name, "f32") for name in list(kernels)[1:]]
     for variant in options.variants:
-        for usual in programs.WEIGHT_TYPES:
+        for usual in kinds:
             name = f"{variant.name} {usual}"
             kernels[name] = variant.apply(kernels[usual])
             ratios.append(ratio(f"{variant.name} /{usual}", name, usual))
     on_all_cores(build_shared_object, kernels.values())
     speeds = [Column(name, name) for name in kernels]
-    if "onnxruntime" in options.peers:
+    if has_peer:
         speeds.append(Column(PEER, PEER))
         ratios.append(ratio(f"i4 /{PEER}", "i4", PEER))
-    title = "`relu(a @ b + bias)` by the type of `b`, with the weights in memory, GFLOPS"
-    rows = (_measure_shape(shape, kernels, options) for shape in options.shapes or DECODE)
-    return fill_and_print(Table("decode", title, speeds + ratios), rows)
+    rows = (_measure_shape(shape, kernels, options, has_peer) for shape in options.shapes or DECODE)
+    return fill_and_print(Table(key, title, speeds + ratios), rows)

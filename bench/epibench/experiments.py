@@ -5,6 +5,7 @@ from pathlib import Path
 
 from . import harness
 from .kernels import Kernel, build_shared_object
+from .operands import seven_bit_weights
 from .options import Options
 from .results import PEAK, Column, Row, Table
 from .shapes import Shape
@@ -21,8 +22,11 @@ class Ours:
     threads: int = 1
     static: bool = False
     padding: int = 0
+    constant: bool = False  # Whether its weights, which are bytes, are compiled in.
 
     def kernel_for(self, shape: Shape) -> Kernel:
+        if self.constant:
+            return self.kernel.with_constants(shape, b=seven_bit_weights(shape))
         return replace(self.kernel, static_shape=shape) if self.static else self.kernel
 
     def describe(self, library: Path) -> list[str]:
@@ -100,6 +104,7 @@ def run_experiment(experiment: Experiment, options: Options) -> Table:
             rounds=options.rounds,
             threads=max(item.threads for item in ours),
             avx2_only=experiment.avx2_only,
+            weights=seven_bit_weights(shape).tobytes() if program.problem == "quantized" else b"",
         )
 
     names = [item.name for item in ours] + [item.name for item in others]

@@ -84,6 +84,27 @@ def _low_precision() -> Iterator[Goal]:
     yield Goal(text, "decode", "i4 /MatMulNBits", lowest_of, 1.1)
 
 
+def _quantized() -> Iterator[Goal]:
+    for kind, rival in (("i4", "Q4_0"), ("i8", "Q8_0")):
+        for cpu, lowest in (("spacemit-x60", 1.4), ("sifive-x280", 1.2), ("sifive-p670", 1.2)):
+            text = f"{cpu}, modelled, quantized rows by {kind} weights against ggml"
+            table, column = f"ggml-{cpu}", f"{kind} /{rival}"
+            if cpu == "spacemit-x60":
+                yield Goal(f"{text}: geometric mean", table, column, mean_of, 2)
+            yield Goal(f"{text}: lowest", table, column, lowest_of, lowest)
+    for kind, name, mean in (("u8×i8", "u8×i8", 1.5), ("f16", "f16 weights", 1)):
+        text = f"spacemit-x60, modelled, {name} against f32: geometric mean"
+        yield Goal(text, "types-spacemit-x60", f"{kind} /f32", mean_of, mean)
+    for kind, bound in (("i8", 3.3), ("i4", 5.5)):
+        text = f"1×4096×4096 from memory, a quantized row by {kind} weights against f32"
+        yield Goal(text, "grouped-decode", f"{kind} /f32", lowest_of, bound)
+    text = "i4 weights at 1, 8 and 128 rows against MatMulNBits at `accuracy_level=4`"
+    yield Goal(f"{text}: geometric mean", "nbits", "epifuse /ORT", mean_of, 1.25)
+    yield Goal(f"{text}: lowest", "nbits", "epifuse /ORT", lowest_of, 1)
+    text = "Large u8×i8 with constant weights of 7 bits against oneDNN: lowest"
+    yield Goal(text, "large-bytes", "constant /best", lowest_of, 1)
+
+
 def _epilogues() -> Iterator[Goal]:
     for table, name, mean in (
         ("gelu", "gelu", 1.07),
@@ -188,6 +209,7 @@ GOALS = (
     *_two_threads(),
     *_epilogues(),
     *_low_precision(),
+    *_quantized(),
     *_python(),
     *_transformers(),
     *_networks(),

@@ -8,7 +8,7 @@ from pathlib import Path
 from . import peers
 from .results import Row
 from .shapes import Shape
-from .tools import OUTPUT, SOURCES, fingerprint, note, on_all_cores, run
+from .tools import OUTPUT, SOURCES, fingerprint, note, on_all_cores, run, run_binary
 
 _FOLDER = SOURCES / "harness"
 
@@ -49,15 +49,15 @@ def measure(
     rounds: int,
     threads: int,
     avx2_only: bool,
+    weights: bytes,
 ) -> Row:
     words = [problem, shape.batch, shape.m, shape.k, shape.n, seconds, rounds]
     for name, description in contenders.items():
         words += [name, *description]
-    output = run(
-        build(avx2_only), *map(str, words), environment=peers.environment(threads, avx2_only)
-    )
+    environment = peers.environment(threads, avx2_only)
+    output = run_binary(build(avx2_only), *map(str, words), stdin=weights, environment=environment)
     row = Row(str(shape), shape.origin)
-    for line in output.splitlines():
+    for line in output.decode().splitlines():
         name, implementation, *speeds = line.split("\t")
         row.samples[name] = [float(speed) for speed in speeds]
         if implementation:

@@ -5,8 +5,13 @@ import re
 import shlex
 import shutil
 import time
+import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from .adapter import stage_names, write_adapter
 from .programs import Program, Stage
@@ -30,6 +35,31 @@ class Kernel:
     @property
     def gives_reference_bits(self) -> bool:
         return self.program.has_exact_reference and "--reassociate" not in self.options
+
+    @property
+    def static_sizes(self) -> dict[str, int]:
+        """Those of `static_shape`. With constant weights, only the sizes that they have."""
+        if not (shape := self.static_shape):
+            return {}
+        sizes = {"B": shape.batch, "M": shape.m, "K": shape.k, "N": shape.n}
+        if self.program.group_size:
+            sizes["G"] = shape.k // self.program.group_size
+        fixed = "".join(item.sizes for item in self.program.stages[0].operands if item.constant)
+        return {letter: size for letter, size in sizes.items() if not fixed or letter in fixed}
+
+    def with_constants(self, shape: Shape, **arrays: NDArray[Any]) -> "Kernel":
+        """The kernel that holds these operands, and takes any number of rows."""
+        folder = _FOLDER / fingerprint(
+            *(zlib.crc32(each.tobytes()) for each in arrays.values()), shape
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+        files = {name: folder / f"{name}.npy" for name in arrays}
+        for name, file in files.items():
+            np.save(file, arrays[name])
+        (stage,) = self.program.stages
+        operands = tuple(replace(item, constant=files.get(item.name)) for item in stage.operands)
+        program = replace(self.program, stages=(replace(stage, operands=operands),))
+        return replace(self, program=program, pack=False, static_shape=shape)
 
 
 @dataclass(frozen=True)
@@ -61,12 +91,11 @@ def parse_variant(text: str) -> Variant:
 
 
 def compile_stage(kernel: Kernel, stage: Stage, output: Path) -> None:
-    shape = kernel.static_shape
-    static = {"B": shape.batch, "M": shape.m, "K": shape.k, "N": shape.n} if shape else {}
-    words = []
+    static, words = kernel.static_sizes, []
     for operand in stage.operands:
         sizes = "x".join(str(static.get(letter, letter)) for letter in operand.sizes)
-        words.append(f"{operand.name}={sizes}x{operand.type}")
+        value = f"{operand.constant}:" if operand.constant else f"{sizes}x"
+        words.append(f"{operand.name}={value}{operand.type}")
     for operand in stage.operands:
         if kernel.pack and operand.is_weight:
             words += ["--pack", operand.name]
@@ -77,7 +106,7 @@ def compile_stage(kernel: Kernel, stage: Stage, output: Path) -> None:
 
 def link_kernel(kernel: Kernel, *link_words: str | Path) -> Path:
     """Compiles the stages, and links them and their adapter as `link_words` tell clang to."""
-    adapter = write_adapter(kernel.program, kernel.pack, kernel.static_shape is not None)
+    adapter = write_adapter(kernel.program, kernel.pack, kernel.static_sizes)
     folder = _FOLDER / fingerprint(
         kernel, kernel.epifuse, adapter, SOURCES / "Adapter.h", *link_words
     )

@@ -20,7 +20,7 @@ _RANGES = {"u8": (0, 256), "i8": (-128, 128), "i4": (-8, 8)}
 class Operands:
     a: NDArray[Any]
     b: NDArray[Any]
-    scales: NDArray[np.float32]  # One row a group, and none for weights that are floats.
+    scales: NDArray[Any]  # One row a group, and none for weights that are floats.
     bias: NDArray[np.float32]
     out: NDArray[Any]
 
@@ -34,7 +34,7 @@ def _draw(generator: np.random.Generator, kind: str, rows: int, columns: int) ->
 
 def make_operands(program: Program, shape: Shape) -> Operands:
     """The same ones in every run, scaled so that the sums are of a size that the result holds."""
-    kinds = {operand.name: operand.type for operand in program.stages[0].operands}
+    kinds = program.types
     generator = np.random.default_rng(1)
     a = _draw(generator, kinds["a"], shape.m, shape.k)
     b = _draw(generator, kinds["b"], shape.k, shape.n)
@@ -48,16 +48,34 @@ def make_operands(program: Program, shape: Shape) -> Operands:
         b = (b / math.sqrt(shape.k)).astype(b.dtype)
     is_byte = program.stages[-1].result_type == "u8"
     out = np.full((shape.m, shape.n), *((77, np.uint8) if is_byte else (np.nan, np.float32)))
-    return Operands(
-        a, b, scales.astype(np.float32), generator.standard_normal(shape.n, np.float32), out
-    )
+    scales = scales.astype(_FLOATS[kinds.get("scales", "f32")])
+    return Operands(a, b, scales, generator.standard_normal(shape.n, np.float32), out)
+
+
+def seven_bit_weights(shape: Shape) -> NDArray[np.int8]:
+    """Without VNNI, oneDNN is right only for these."""
+    return np.random.default_rng(1).integers(-63, 64, (shape.k, shape.n), np.int8)
+
+
+def _round_to_bytes(a: NDArray[np.float32], groups: int) -> NDArray[np.float64]:
+    """The values that `quantize(a)` stands for."""
+    parts = a.reshape(len(a), groups, -1)
+    largest = np.abs(parts).max(axis=-1, keepdims=True)
+    integers = np.rint(parts * (np.float32(127) / largest)).astype(np.float64)
+    return np.reshape(integers * (largest / np.float32(127)), a.shape)
 
 
 def compute_result(program: Program, operands: Operands) -> NDArray[np.float64]:
     weights = operands.b.astype(np.float64)
     if groups := len(operands.scales):
         weights *= np.repeat(operands.scales, len(weights) // groups, axis=0)
-    x = operands.a.astype(np.float64) @ weights + operands.bias
+    is_grouped = program.problem == "grouped"
+    x = (
+        _round_to_bytes(operands.a, groups) if is_grouped else operands.a.astype(np.float64)
+    ) @ weights
+    if "bias" not in program.types:
+        return np.asarray(x)
+    x += operands.bias
     if program.problem == "gelu":
         return np.asarray(x / 2 * np.vectorize(math.erfc)(-x / math.sqrt(2)))
     return np.asarray(np.clip(x, 0, 255 if operands.out.dtype == np.uint8 else None))

@@ -1,6 +1,7 @@
 """The programs that are measured, and where the harness keeps their operands."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -9,6 +10,7 @@ class Operand:
     sizes: str  # One letter a dimension, out of B, M, K, N and G, for groups.
     member: str  # Its pointer in struct BenchCall.
     type: str = "f32"
+    constant: Path | None = None  # The .npy file that is compiled in, in place of the pointer.
 
     @property
     def is_weight(self) -> bool:
@@ -35,6 +37,10 @@ class Program:
     def has_exact_reference(self) -> bool:
         """Activations have no one right rounding; sums and relu do."""
         return self.problem in ("relu", "residual", "transposed", "quantized", "bf16")
+
+    @property
+    def types(self) -> dict[str, str]:
+        return {operand.name: operand.type for operand in self.stages[0].operands}
 
 
 _A = Operand("a", "MK", "a")
@@ -92,6 +98,16 @@ WEIGHT_TYPES = {
     "i8": _dequantized("i8"),
     "i4": _dequantized("i4", 32),
 }
+
+
+def _grouped(b: str) -> Program:
+    operands = _A, replace(_B, type=b), Operand("scales", "GN", "weights[1]", "f16")
+    stage = Stage("quantize(a) @ dequant(b, scales, group=32)", operands)
+    return Program((stage,), "grouped", 32)
+
+
+PRODUCT = _fused("product", "a @ b", _A, _B)
+GROUPED = {kind: _grouped(kind) for kind in ("i8", "i4")}
 
 # The second pass works in place, which is the cheapest way not to fuse.
 _PRODUCT = Operand("x", "MN", "out")

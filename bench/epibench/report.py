@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from . import convolutions_rvv
+from . import convolutions_rvv, quantized_rvv
 from .goals import GOALS, judge
 from .plot import draw
 from .results import Result, Table
@@ -42,8 +42,14 @@ SECTIONS = {
         "is measured only on a CPU that has bf16 instructions. Where a column is named by one "
         "type, that is the type of the weights and `a` is f32: i8 has a scale for each column, "
         "and i4 one for every 32 weights, as has ONNX Runtime's MatMulNBits, which computes in "
-        "f32. The modelled cycles count every load as an L1 hit, so they show what decoding "
-        "costs, and not what fewer bytes save.",
+        "f32.",
+    ),
+    "quantized": (
+        "Quantized products",
+        "The rows are rounded to eight bits in groups of 32, within the timed call, and each group "
+        "is summed in integers. `ORT` is ONNX Runtime on the same file. In the last table the "
+        "weights keep to 7 bits, and `constant` has them compiled in, so that the compiler sees "
+        "that. [The method](benchmark-method.md#quantized-products) has the details.",
     ),
     "reassociate": (
         "Matrix-vector products",
@@ -95,6 +101,15 @@ SECTIONS = {
         "measured. An image is H×W×C. Peak is that of f32, 16 flops a cycle, for i8 too. The "
         "figures for {library} are recorded: commit {commit} ({date}), {kernel}, built by "
         "{compiler}.".format(**convolutions_rvv.BASELINE),
+    ),
+    "rvv-quantized": (
+        "Narrow types on RISC-V, modelled",
+        "These are cycles in LLVM's models of the cores; no board was measured. Every load is an "
+        "L1 hit, so they show what decoding costs, and not what fewer bytes save. `Q4_0` and "
+        "`Q8_0` are recorded figures for {library}: {kernel}. In the tables of each type, a column "
+        "that is named by one type has weights of that type and an `a` of f32, which is not "
+        "quantized. There i8 has a scale for each column, and i4 one for every 32 "
+        "weights.".format(**quantized_rvv.BASELINE),
     ),
 }
 

@@ -89,7 +89,7 @@ def _driver_input(shape: Shape, operands: Operands) -> bytes:
     return b"".join(array.tobytes() for array in (np.array(sizes, np.int64), *arrays))
 
 
-def _cycles(kernel: Kernel, cpu: str, sizes: Sequence[Shape]) -> list[int]:
+def kernel_cycles(kernel: Kernel, cpu: str, sizes: Sequence[Shape]) -> list[int]:
     program, stages = kernel.program, stage_names(kernel.program)
     problems = [make_operands(program, shape) for shape in sizes]
     stdin = b"".join(map(_driver_input, sizes, problems))
@@ -133,7 +133,7 @@ def run_study(study: Study, options: Options) -> Table:
     on_all_cores(link_driver, set(study.kernels.values()))
     rows = [Row(str(shape)) for shape in study.shapes]
     for name, kernel in study.kernels.items():
-        for row, cycles in zip(rows, _cycles(kernel, study.cpu, study.shapes), strict=True):
+        for row, cycles in zip(rows, kernel_cycles(kernel, study.cpu, study.shapes), strict=True):
             row.samples[name] = [cycles]
     for row, shape in zip(rows, study.shapes, strict=True):
         row.samples["ideal"] = [shape.flops / PEAK_FLOPS_PER_CYCLE]

@@ -92,6 +92,15 @@ VECTOR = _shapes(
     }
 )
 DECODE = (parse_shape("1x4096x4096", "7B decode"),)
+GROUPED = tuple(
+    Shape(m, k, n, origin=origin)
+    for k, n, origin in (
+        (4096, 4096, "7B projection"),
+        (2048, 5632, "1B up"),
+        (768, 3072, "GPT-2 up"),
+    )
+    for m in (1, 8, 128)
+)
 POWER_OF_TWO = (parse_shape("1x2048x8192", "Rows 8 KiB apart"),)
 
 RVV = tuple(
@@ -101,6 +110,7 @@ RVV = tuple(
     )
 )
 RVV_TYPES = tuple(map(parse_shape, ["84x128x128", "1x256x256", "4x256x256"]))
+RVV_GROUPED = tuple(map(parse_shape, ["1x256x256", "32x256x128"]))
 RVV_HELD_OUT = tuple(
     map(parse_shape, ["49x64x160", "128x100x10", "100x48x24", "2x128x384", "11x96x128", "31x37x41"])
 )

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <limits>
 #include <map>
 #include <numbers>
@@ -51,6 +52,15 @@ static uint16_t truncateToBf16(float &value) {
   return bits >> 16;
 }
 
+static int8_t readByte(float &value) {
+  const int byte = std::getchar();
+  if (byte == EOF)
+    fail("too few weights on standard input; bench/run.py supplies them");
+  const auto weight = static_cast<int8_t>(byte);
+  value = weight;
+  return weight;
+}
+
 Problem::Problem(Program program, int64_t batch, int64_t m, int64_t k,
                  int64_t n)
     : program(program) {
@@ -86,10 +96,7 @@ Problem::Problem(Program program, int64_t batch, int64_t m, int64_t k,
     narrow(call.a, floats.a, m * k, [](float &value) {
       return static_cast<uint8_t>(value = std::round((value + 1) * 127.5F));
     });
-    // Without VNNI, oneDNN is right only for weights of 7 bits.
-    narrow(call.weights[0], floats.weights[0], k * n, [&](float &value) {
-      return static_cast<int8_t>(value = std::round(value / weightBound * 63));
-    });
+    narrow(call.weights[0], floats.weights[0], k * n, readByte);
     call.scales = floats.scales = random(n, weightBound / 100);
   }
 }

@@ -28,6 +28,8 @@ Program parseProgram(const std::string &name);
 
 struct Problem {
   /// Fills the operands with random values, the same ones in every run.
+  /// Weights that are bytes come from standard input, since a kernel may have
+  /// them compiled in.
   Problem(Program program, int64_t batch, int64_t m, int64_t k, int64_t n);
 
   bool isTransposed() const { return program == Program::Transposed; }

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from epibench import convolutions_rvv, low_precision, race, rvv, timed, transformers_rvv
+from epibench import convolutions_rvv, quantized_rvv, race, rvv, timed, transformers_rvv
 from epibench.options import Options
 from epibench.shapes import Shape
 from epibench.tools import BUILD, BenchError
@@ -37,7 +37,7 @@ def test_every_type_is_right_under_the_model():
         cpus=(),
         variants=(),
     )
-    (result,) = low_precision.measure(options)
+    (result,) = quantized_rvv.measure(options)
     assert all(result.values(f"{kind} /f32")["3x64x40"] > 0 for kind in ("bf16", "i4", "u8×i8"))
 
 
