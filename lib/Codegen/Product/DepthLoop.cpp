@@ -62,8 +62,8 @@ struct LoopState {
   SmallVector<Cursor> rows;
   SmallVector<Cursor> panels;
   SmallVector<Cursor> ahead;
-  /// When pipelined: the next update's element of each row, and its first
-  /// vector.
+  /// When pipelined: the next update's element of each row, and then its first
+  /// vector, or all vectors of the next batch.
   Values loaded;
 
   auto cursors() { return llvm::concat<Cursor>(rows, panels, ahead); }
@@ -100,7 +100,7 @@ public:
         // A single sum waits for itself, whatever is loaded ahead.
         isPipelined(schedule.pipelineLmul && rows * across > 1 && parts == 1),
         spreadsScalars(vectors.lmul() >= schedule.pipelineLmul),
-        prefetches(schedule.prefetch), scales(across) {
+        prefetches(schedule.prefetch), batch(chooseBatch()), scales(across) {
     state.sums = sums;
     for (auto [cursors, views] : {std::pair(&state.rows, &loop.rows),
                                   std::pair(&state.panels, &loop.panels),
@@ -125,6 +125,30 @@ public:
   }
 
 private:
+  /// RVV widens at one element width and multiplies at another, and an in-order
+  /// core stalls at each change. So the weights of as many updates as the
+  /// registers hold are widened together. Returns their number, or 0.
+  int64_t chooseBatch() const {
+    const InstructionSet &machine = vectors.machine();
+    int64_t lmul = vectors.lmul();
+    bool isHalf = loop.decodes && multiplier.rhs.isF16();
+    bool isByte = multiplier.instruction == Instruction::I16;
+    if (!isPipelined || machine.masking != Masking::Length || lmul < 4 ||
+        !(isHalf || isByte))
+      return 0;
+    auto columns = static_cast<int64_t>(across);
+    int64_t room =
+        machine.vectorRegisters - static_cast<int64_t>(rows) * columns * lmul;
+    // A vector is there as it was loaded, and at twice that size.
+    int64_t each = 3 * lmul * bytesOf(multiplier.rhs) / 4;
+    // Bytes can also be widened without a change, at twice the cost.
+    int64_t least = isByte ? 4 : 2;
+    for (int64_t updates = unroll; updates * columns >= least; --updates)
+      if (unroll % updates == 0 && updates * columns * each <= room)
+        return updates;
+    return 0;
+  }
+
   void emitDepth(Index begin, Index end) {
     Index unrolled = end - (end - begin) % unroll;
     if (isPipelined)
@@ -215,11 +239,11 @@ private:
     auto run = [&] {
       for (size_t row = 0; row < rows; ++row)
         state.loaded.push_back(loadElement(row));
-      state.loaded.push_back(loadVector(0));
-      repeat(begin + unroll, unrolled, unroll, [&] {
-        emitRound([&](int64_t i) { pipelinedUpdate(true, i + 1 == unroll); });
-      });
-      emitRound([&](int64_t i) { pipelinedUpdate(i + 1 < unroll, false); });
+      for (size_t i = 0; i < std::max<size_t>(batch * across, 1); ++i)
+        state.loaded.push_back(loadVector(i % across));
+      repeat(begin + unroll, unrolled, unroll,
+             [&] { emitRound([&](int64_t i) { pipelinedUpdate(i, false); }); });
+      emitRound([&](int64_t i) { pipelinedUpdate(i, true); });
       state.loaded.clear();
       return state.settle(b);
     };
@@ -303,8 +327,17 @@ private:
   /// An in-order core also finishes its instructions in order, so a short one
   /// behind a long one waits. Hence nothing short follows a vector load, and
   /// the scalar work is dealt out over the multiply-adds that can hide it.
-  void pipelinedUpdate(bool loadsNextUpdate, bool endsRound) {
-    Values elements(ArrayRef(state.loaded).drop_back());
+  void pipelinedUpdate(int64_t inRound, bool isLastRound) {
+    bool loadsNextUpdate = !isLastRound || inRound + 1 < unroll;
+    bool endsRound = !isLastRound && inRound + 1 == unroll;
+    size_t firstInBatch = batch ? inRound % batch * across : 0;
+    if (batch && firstInBatch == 0)
+      widened = llvm::map_to_vector(
+          ArrayRef(state.loaded).drop_front(rows), [&](Value stored) {
+            return multiplier.microKernel().decode(multiplier, stored, 0);
+          });
+
+    Values elements(ArrayRef(state.loaded).take_front(rows));
     size_t elementsLoaded = loadsNextUpdate ? 0 : rows;
     std::deque<Cursor *> toMove;
     auto loadElementsUpTo = [&](size_t count) {
@@ -315,21 +348,27 @@ private:
       }
     };
     auto loadVectorAfter = [&](size_t column) {
-      if (column + 1 == across && !loadsNextUpdate)
+      if (batch ? isLastRound && inRound + batch >= unroll
+                : column + 1 == across && !loadsNextUpdate)
         return;
-      size_t next = (column + 1) % across;
-      state.loaded.back() = loadVector(next);
+      size_t next = batch ? column : (column + 1) % across;
+      state.loaded[rows + (batch ? firstInBatch + column : 0)] =
+          loadVector(next);
       toMove.push_back(&panelOf(next));
     };
 
     for (size_t column = 0; column < across; ++column) {
       Value vector = state.loaded.back();
-      if (rows == 1)
+      if (rows == 1 && !batch)
         loadVectorAfter(column);
-      vector = decode(vector, column);
+      vector = batch ? widened[firstInBatch + column] : decode(vector, column);
       for (size_t row = 0; row < rows; ++row) {
         accumulate(row, column, elements[row], vector);
-        if (rows > 1 && row == (spreadsScalars ? 0 : rows - 1)) {
+        if (rows == 1 && batch) {
+          loadElementsUpTo(column + 1 == across ? 1 : 0);
+          loadVectorAfter(column);
+          panelOf(column).settle(b);
+        } else if (rows > 1 && row == (spreadsScalars ? 0 : rows - 1)) {
           loadVectorAfter(column);
         } else if (spreadsScalars) {
           loadElementsUpTo(column * rows + row + 1);
@@ -358,6 +397,9 @@ private:
   bool isPipelined;
   bool spreadsScalars;
   bool prefetches;
+  /// The updates whose weights are widened together, and those weights.
+  int64_t batch;
+  Values widened;
   /// Those of the current group, for each vector in a row; or nulls.
   SmallVector<Scaling> scales;
   LoopState state;

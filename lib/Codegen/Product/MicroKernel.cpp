@@ -324,6 +324,16 @@ struct WideningShorts final : MicroKernel {
     return extendTo(context.b, loaded, context.b.getI16Type(),
                     context.lhsUnsigned);
   }
+  /// `accumulate` takes bytes too, so only RVV's K loop asks for this. There
+  /// `vwadd` runs at the width of bytes, and at twice the rate of `vsext`.
+  Value decode(const Multiplier &context, Value stored, Index) const override {
+    Emitter &b = context.b;
+    Type shorts = context.vectors.typeOf(b.getI16Type());
+    return callIntrinsic(b, "llvm.riscv.vwadd", shorts,
+                         {ub::PoisonOp::create(b, shorts), stored,
+                          arith::ConstantIntOp::create(b, 0, 8),
+                          vectorControls(b, context.vectors, {})[1]});
+  }
   /// LLVM folds the extensions into the instruction.
   Value accumulate(const Multiplier &context, Value left, Value working,
                    Value sum, Value mask) const override {

@@ -173,7 +173,9 @@ private:
       operands += tile.vectors;
     if (rows >= vectors)
       operands += multiplication.microKernel().spareRegisters();
-    if (tile.decodes)
+    if (tile.decodes && machine.masking == Masking::Length)
+      operands = decodingGroups(vectors);
+    else if (tile.decodes)
       operands += decodingVectors(vectors);
     if (machine.lanes == 1)
       operands += scalarsAmongSums(tile, rows);
@@ -196,6 +198,13 @@ private:
   int64_t decodingVectors(int64_t vectors) const {
     int64_t held = scalings + int64_t{multiplication.rhs.isInteger(4)};
     return held * vectors + (machine.scalarMultiplier ? 2 : 0);
+  }
+
+  /// All operands on RVV: the scales, and a weight in its three forms on the
+  /// way. A word of nibbles stays in two forms, and each weight takes one more.
+  int64_t decodingGroups(int64_t vectors) const {
+    return multiplication.rhs.isInteger(4) ? (scalings + 2) * vectors + 1
+                                           : scalings * vectors + 3;
   }
 
   /// A row that waits on the stack during the first row's epilogue costs less

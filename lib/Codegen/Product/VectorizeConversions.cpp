@@ -16,6 +16,9 @@ namespace epifuse {
 /// The values of k that cross all panels together, so that the rows of a plain
 /// matrix are walked in long runs.
 static constexpr int64_t kPlainDepth = 16;
+/// The vectors that RVV loads before it decodes the first, so that an in-order
+/// core waits for none of them.
+static constexpr int64_t kVectorsAtOnce = 4;
 
 namespace {
 class PanelConverter {
@@ -91,6 +94,13 @@ private:
         b, advance(b, op.getPanels(), (column - inPanel) * updates + inPanel),
         {updates, width}, {width, 1});
 
+    if (decodes && multiplier.storedDepth() == 1 && masks.size() == 1 &&
+        !masks[0] && vectors.machine().masking == Masking::Length) {
+      Index first =
+          std::exchange(begin, begin + roundDown(end - begin, kVectorsAtOnce));
+      emitFor(b, first, begin, kVectorsAtOnce,
+              [&](Index k) { decodeAtOnce(from, to, k, scales[0]); });
+    }
     emitFor(b, begin / updateDepth, ceilDiv(end, updateDepth), 1,
             [&](Index update) {
               Index k = update * updateDepth;
@@ -107,6 +117,22 @@ private:
                               vectors.machine().scalable ? mask : Value());
               }
             });
+  }
+
+  /// Whole vectors of one value of k each, from `k` on.
+  void decodeAtOnce(Value from, Value to, Index k, Scaling scaling) {
+    Values values;
+    for (int64_t i = 0; i < kVectorsAtOnce; ++i) {
+      from = advance(b, from, strideOf(b, from, 0) * (i ? 1 : k));
+      values.push_back(storage.empty() ? encode(from, 0, 1, 0, {}).first
+                                       : loadStored(from, 0, 0, {}).first);
+    }
+    for (Value &value : values)
+      value = multiplier.decode(value, 0, scaling);
+    for (auto [i, value] : llvm::enumerate(values)) {
+      to = advance(b, to, width * (i ? 1 : k));
+      vectors.store(value, to, {0, 0}, {});
+    }
   }
 
   Index offsetOf(size_t vector) const {
