@@ -118,6 +118,15 @@ def test_edges(distinct_target, name):
         sweep_edges(runner)
 
 
+@pytest.mark.parametrize("name", ["f32-f16-packed", "i8-i8", "i8-weights", "i4-weights"])
+def test_few_rows_on_an_in_order_core(name):
+    """Each count of rows widens its weights in batches of another size, or decodes them twice."""
+    with build_named(name, "riscv64", "--cpu", "spacemit-x60").start(cpu="max") as runner:
+        columns = 3 * tiles_of(runner).columns + 1
+        cases = mkn(*((m, k, columns) for m in range(1, 12) for k in (4, 15, 24)))
+        runner.sweep(list(with_groups(runner, cases)))
+
+
 @pytest.mark.parametrize("name", ["f16", "bf16-packed", "requantized-packed", "i4-weights"])
 def test_avx2_is_enough(name):
     """Apart from the rest, since qemu's masked loads touch the guard page, unlike a CPU's."""
