@@ -17,7 +17,7 @@ from .shapes import Shape
 from .tables import fill_and_print
 from .tools import BenchError
 
-# One row of the smallest layer takes some tens of microseconds.
+# One row of the smallest layer takes a fraction of a millisecond, and a turn starts cold.
 _MOST_CALLS = 100
 
 

@@ -92,13 +92,10 @@ VECTOR = _shapes(
     }
 )
 DECODE = (parse_shape("1x4096x4096", "7B decode"),)
+# Large enough that the cost of a call from Python, which is higher for a peer, hardly counts.
 GROUPED = tuple(
     Shape(m, k, n, origin=origin)
-    for k, n, origin in (
-        (4096, 4096, "7B projection"),
-        (2048, 5632, "1B up"),
-        (768, 3072, "GPT-2 up"),
-    )
+    for k, n, origin in ((4096, 4096, "7B projection"), (2048, 5632, "1B up"))
     for m in (1, 8, 128)
 )
 POWER_OF_TWO = (parse_shape("1x2048x8192", "Rows 8 KiB apart"),)
