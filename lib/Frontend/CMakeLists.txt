@@ -23,7 +23,7 @@ epifuse_library(EpifuseFrontend
           Onnx/NormalizationOps.cpp Onnx/Ops.cpp Onnx/ProductOps.cpp Onnx/QuantizationOps.cpp
           Onnx/ReductionOps.cpp Onnx/Resize.cpp Onnx/ShapeOps.cpp Onnx/Tensor.cpp
           Onnx/IntegerForms.cpp Onnx/PoolOps.cpp Onnx/Quantize.cpp Onnx/Sliding.cpp
-          Onnx/TensorBuilder.cpp Onnx/Views.cpp
+          Onnx/Blocks.cpp Onnx/TensorBuilder.cpp Onnx/Views.cpp
           Images.cpp Onnx/BitOps.cpp Onnx/ClassOps.cpp Onnx/Families.cpp Onnx/GridOps.cpp
           Onnx/ImageOps.cpp Onnx/Loops.cpp Onnx/MachineLearningOps.cpp Onnx/SequenceOps.cpp
   LINK EpifuseDialect EpifuseOnnxModel EpifuseSupport

@@ -55,7 +55,7 @@ static Tensor bitShift(Call &call) {
 static Tensor bitCast(Call &call) {
   auto to = static_cast<int32_t>(call.integer("to", 0));
   std::optional<ElementType> type = elementTypeOfOnnx(to);
-  if (!type || type == ElementType::I4 || call[0].type == ElementType::I4 ||
+  if (!type || type == ElementType::I4 || isNibble(call[0].type) ||
       bytesOf(*type) != bytesOf(call[0].type) || bytesOf(*type) == 2)
     return call.build.fail("reading " + nameOf(call[0].type) + " as " +
                            nameOfOnnxType(to) + " is not supported");

@@ -1,5 +1,6 @@
 // Ops that take parts of tensors, and put them together.
 
+#include "Blocks.h"
 #include "Families.h"
 #include "Quantization.h"
 
@@ -216,13 +217,14 @@ static Tensor centerCropPad(Call &call) {
 
 Tensor lookUp(TensorBuilder &build, const Tensor &table, size_t axis,
               const Tensor &indices) {
-  // Blocks are an axis of their own until they have their scales.
-  if (const Tensor *blocks = sourceOf(table, Origin::Reshape);
-      blocks && blocks->quantization && axis == 0 && blocks->rank() > 0 &&
-      blocks->shape[0] == table.shape[0]) {
-    Shape shape = indices.shape;
-    append_range(shape, drop_begin(table.shape));
-    return build.reshape(lookUp(build, *blocks, axis, indices), shape);
+  if (std::optional<Blocks> blocks = blocksOf(build, table);
+      blocks && blocks->axis != axis) {
+    for (Tensor *part : {&blocks->integers, &blocks->scale, &blocks->zero})
+      if (*part)
+        *part = build.gather(widenNibbles(build, *part), axis, indices);
+    if (blocks->axis > axis)
+      blocks->axis = blocks->axis + indices.rank() - 1;
+    return dequantizeBlocks(build, *blocks, table.type);
   }
   if (!table.quantization)
     return build.gather(table, axis, indices);

@@ -1,5 +1,6 @@
 #include "Ops.h"
 
+#include "Blocks.h"
 #include "Families.h"
 
 #include "RecurrentOps.h"
@@ -114,28 +115,14 @@ const Op *findOp(StringRef name) {
   static const StringMap<const Op *> kByName = [] {
     StringMap<const Op *> byName;
     for (ArrayRef<Op> family : {
-             activationOps(),
-             arithmeticOps(),
-             attentionOps(),
-             bitOps(),
-             classOps(),
-             convolutionOps(),
-             einsumOps(),
-             fusedAttentionOps(),
-             gridOps(),
-             imageOps(),
-             indexOps(),
-             logicOps(),
-             machineLearningOps(),
-             normalizationOps(),
-             poolOps(),
-             productOps(),
-             quantizationOps(),
-             recurrentOps(),
-             reductionOps(),
-             resizeOps(),
-             sequenceOps(),
-             shapeOps(),
+             activationOps(),  arithmeticOps(),      attentionOps(),
+             bitOps(),         blockOps(),           classOps(),
+             convolutionOps(), einsumOps(),          fusedAttentionOps(),
+             gridOps(),        imageOps(),           indexOps(),
+             logicOps(),       machineLearningOps(), normalizationOps(),
+             poolOps(),        productOps(),         quantizationOps(),
+             recurrentOps(),   reductionOps(),       resizeOps(),
+             sequenceOps(),    shapeOps(),
          })
       for (const Op &op : family)
         byName[op.name] = &op;

@@ -1,6 +1,7 @@
 // All products are one: those on integers dequantize their inputs and quantize
 // their result, and a product of two dequantized tensors multiplies the bytes.
 
+#include "Blocks.h"
 #include "Product.h"
 
 #include <array>
@@ -45,12 +46,14 @@ Tensor multiplyMatrices(TensorBuilder &build, const Tensor &left,
                               .scale = multiply(build, a.scale, b.scale),
                               .isProduct = true});
   }
-  // A kernel decodes only signed weights on the right, with no zero point.
+  Tensor first = foldDequantized(build, left);
+  if (Tensor product = multiplyIfBlocks(build, first, right))
+    return product;
+  // Without blocks, only signed weights with no zero point stay narrow.
   const Quantization *weights = right.quantization.get();
   bool decodes = weights && !weights->zero && right.rank() >= 2 &&
                  (weights->integers.type == ElementType::I8 ||
                   weights->integers.type == ElementType::I4);
-  Tensor first = foldDequantized(build, left);
   return build.matmul(first, decodes ? right : foldDequantized(build, right));
 }
 

@@ -1,3 +1,4 @@
+#include "Blocks.h"
 #include "IntegerForms.h"
 #include "Quantization.h"
 #include "epifuse/Dialect/Scalar.h"
@@ -66,9 +67,12 @@ static Tensor scaleIntegers(TensorBuilder &build, const Quantization &parts,
 }
 
 Tensor widenNibbles(TensorBuilder &build, const Tensor &tensor) {
-  if (tensor.type != ElementType::I4 || !tensor.data)
+  if (!isNibble(tensor.type) || !tensor.data)
     return tensor;
-  return build.constant(tensor.data->convertTo(ElementType::I8, ""));
+  const Array &nibbles = *tensor.data;
+  return build.constant(
+      Array(holderOf(tensor.type), nibbles.shape(),
+            {std::make_shared<Array>(nibbles), nibbles.bytes().data()}));
 }
 
 Tensor dequantize(TensorBuilder &build, Quantization parts, ElementType type) {
@@ -88,6 +92,13 @@ Tensor dequantize(TensorBuilder &build, Quantization parts, ElementType type) {
 }
 
 Tensor foldDequantized(TensorBuilder &build, const Tensor &tensor) {
+  if (std::optional<Blocks> blocks = blocksOf(build, tensor);
+      blocks && blocks->integers.data) {
+    blocks->integers = widenNibbles(build, blocks->integers);
+    return build.reshape(scaleIntegers(build, spreadBlocks(build, *blocks),
+                                       tensor.type, /*folds=*/true),
+                         tensor.shape);
+  }
   if (!tensor.quantization || !tensor.quantization->integers.data)
     return tensor;
   return scaleIntegers(build, *tensor.quantization, tensor.type,
@@ -108,43 +119,22 @@ Tensor rearrange(TensorBuilder &build, const Tensor &tensor,
   return result;
 }
 
-namespace {
-/// The three inputs of QuantizeLinear or DequantizeLinear, shaped to broadcast.
-/// Blocks become an axis of their own.
-struct Arguments {
-  explicit Arguments(const Call &call);
+/// The three inputs of QuantizeLinear or DequantizeLinear, if it has blocks.
+static std::optional<Blocks> blockedInputs(const Call &call) {
+  int64_t length = call.integer("block_size", 0);
+  if (length <= 0)
+    return std::nullopt;
+  return Blocks{call[0], call[1], call[2],
+                call.resolve(call.integer("axis", 1), call[0].rank()), length};
+}
 
-  Tensor data, scale, zero;
-  bool isBlocked = false;
-};
-} // namespace
-
-Arguments::Arguments(const Call &call) : data(call[0]) {
-  TensorBuilder &build = call.build;
+/// The same inputs, with or without blocks, shaped to broadcast.
+static Quantization placeInputs(const Call &call) {
+  if (std::optional<Blocks> blocks = blockedInputs(call))
+    return spreadBlocks(call.build, *blocks);
   int64_t axis = call.integer("axis", 1);
-  int64_t block = call.integer("block_size", 0);
-  if (block <= 0) {
-    scale = placeParameter(call, call[1], data, axis);
-    zero = placeParameter(call, call[2], data, axis);
-    return;
-  }
-  size_t index = call.resolve(axis, data.rank());
-  if (build.hasFailed() || call[1].rank() != data.rank() ||
-      !build.equate(data.shape[index],
-                    build.product({call[1].shape[index], Extent{block}}))) {
-    build.fail("its blocks of " + Twine(block) + " must fill " +
-               build.describe(data.shape) + " exactly, with a scale for each");
-    return;
-  }
-  Shape blocks = data.shape;
-  blocks[index] = call[1].shape[index];
-  Shape elements = blocks;
-  blocks.insert(blocks.begin() + index + 1, Extent{1});
-  elements.insert(elements.begin() + index + 1, Extent{block});
-  data = build.reshape(data, elements);
-  scale = build.reshape(call[1], blocks);
-  zero = call[2] ? build.reshape(call[2], blocks) : Tensor();
-  isBlocked = true;
+  return {call[0], placeParameter(call, call[1], call[0], axis),
+          placeParameter(call, call[2], call[0], axis)};
 }
 
 static std::optional<ElementType>
@@ -159,33 +149,33 @@ typeAttribute(const Call &call, StringRef name, ElementType fallback) {
 
 static Tensor quantizeLinear(Call &call) {
   TensorBuilder &build = call.build;
-  Arguments x(call);
+  Quantization x = placeInputs(call);
   auto type = typeAttribute(call, "output_dtype", ElementType::U8);
   auto precision = typeAttribute(call, "precision", x.scale.type);
   if (build.hasFailed())
     return {};
-  Tensor result = quantize(build, x.data, convert(build, x.scale, *precision),
-                           x.zero, *type);
+  Tensor result = quantize(build, x.integers,
+                           convert(build, x.scale, *precision), x.zero, *type);
   return build.reshape(result, call[0].shape);
 }
 
 static Tensor dequantizeLinear(Call &call) {
   TensorBuilder &build = call.build;
-  Arguments x(call);
-  auto type = typeAttribute(call, "output_dtype", x.scale.type);
+  auto type = typeAttribute(call, "output_dtype", call[1].type);
   if (build.hasFailed() || !isFloat(*type))
     return build.fail("its scale and its result must be floats");
-  if (!isZero(x.zero) || type != ElementType::F32)
-    x.data = widenNibbles(build, x.data);
+  if (std::optional<Blocks> blocks = blockedInputs(call)) {
+    if (isZero(blocks->zero))
+      blocks->zero = {};
+    return dequantizeBlocks(build, *blocks, *type);
+  }
+  Quantization x = placeInputs(call);
+  if (!isZero(x.zero) || type != ElementType::F32 ||
+      x.integers.type == ElementType::U4)
+    x.integers = widenNibbles(build, x.integers);
   x.zero = isZero(x.zero) ? Tensor() : widenNibbles(build, x.zero);
-  Tensor result = dequantize(
-      build, {x.data, convert(build, x.scale, *type), x.zero}, *type);
-  if (!x.isBlocked)
-    return result;
-  // A product decodes blocks of signed weights that have no zero point.
-  if (x.zero || x.data.type == ElementType::U8)
-    result = foldDequantized(build, result);
-  return build.reshape(result, call[0].shape);
+  return dequantize(build, {x.integers, convert(build, x.scale, *type), x.zero},
+                    *type);
 }
 
 template <typename Extremum>

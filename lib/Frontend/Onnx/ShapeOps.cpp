@@ -235,7 +235,8 @@ static Tensor tile(Call &call) {
 /// Also of a size that has been cast to a float, or of a whole constant.
 static std::optional<Extent> wholeNumberOf(const Tensor &tensor) {
   const Tensor *source = sourceOf(tensor, Origin::Convert);
-  if (std::optional<Shape> list = integersOf(source ? *source : tensor))
+  if (std::optional<Shape> list =
+          integersOf(source && source->sizes ? *source : tensor))
     return list->size() == 1 ? std::optional(list->front()) : std::nullopt;
   std::optional<double> number = numberOf(tensor);
   if (number && *number == std::trunc(*number) && std::abs(*number) < 0x1p31)

@@ -253,9 +253,13 @@ Expected<Array> OnnxModel::readBytes(const TensorProto &tensor) const {
 }
 
 Expected<Array> OnnxModel::readArray(const TensorProto &tensor) const {
-  std::optional<ElementType> type = tensor.data_type() == TensorProto::BOOL
-                                        ? ElementType::U8
-                                        : elementTypeOfOnnx(tensor.data_type());
+  // Only a constant may be uint4.
+  constexpr int32_t kOnnxUint4 = 21;
+  std::optional<ElementType> type = elementTypeOfOnnx(tensor.data_type());
+  if (tensor.data_type() == TensorProto::BOOL)
+    type = ElementType::U8;
+  else if (tensor.data_type() == kOnnxUint4)
+    type = ElementType::U4;
   if (!type)
     return refuse(tensor, "holds " + nameOfOnnxType(tensor.data_type()) +
                               ", but the types are " + listElementTypes());
@@ -264,7 +268,7 @@ Expected<Array> OnnxModel::readArray(const TensorProto &tensor) const {
     return stored;
   SmallVector<int64_t> shape = to_vector(tensor.dims());
   MutableArrayRef<char> bytes = stored->bytes();
-  if (type != ElementType::I4)
+  if (!isNibble(*type))
     return Array(*type, shape,
                  {std::make_shared<Array>(*stored), bytes.data()});
 
@@ -272,13 +276,16 @@ Expected<Array> OnnxModel::readArray(const TensorProto &tensor) const {
   if (!array)
     return array;
   MutableArrayRef<int8_t> values = array->elements<int8_t>();
+  auto lowHalf = [isSigned = type == ElementType::I4](int byte) {
+    return static_cast<int8_t>(isSigned ? SignExtend32<4>(byte) : byte & 0xf);
+  };
   for (size_t index = 0; index < values.size() / 2; ++index) {
-    char pair = bytes[index];
-    values[2 * index] = SignExtend32<4>(pair);
-    values[(2 * index) + 1] = SignExtend32<4>(pair >> 4);
+    auto pair = static_cast<uint8_t>(bytes[index]);
+    values[2 * index] = lowHalf(pair);
+    values[(2 * index) + 1] = lowHalf(pair >> 4);
   }
   if (values.size() % 2 != 0)
-    values.back() = SignExtend32<4>(bytes.back());
+    values.back() = lowHalf(static_cast<uint8_t>(bytes.back()));
   return array;
 }
 
