@@ -17,6 +17,7 @@ from .. import _native
 from .analysis import Analysis, analyse
 from .nodes import is_weight, why_examples_mislead
 from .partition import partition
+from .quantized import opened_weights
 from .rewrite import Rewriter, log
 from .sizes import Sizes
 from .weights import forget_weights
@@ -47,17 +48,19 @@ def _fuse(
     graph = module.graph
     if reason := next(filter(None, map(why_examples_mislead, graph.nodes)), None):
         return reason
-    given = zip(graph.find_nodes(op="placeholder"), inputs, strict=True)
-    frozen = {node: tensor for node, tensor in given if packs and is_weight(node)}
+    given = dict(zip(graph.find_nodes(op="placeholder"), inputs, strict=True))
+    weights = {node: tensor for node, tensor in given.items() if is_weight(node)}
     sizes = Sizes(graph)
     sizes.detach_from_tensors()
-    analysis = analyse(graph, sizes)
-    for node, found in analysis.traces.items():
-        if found.reason:
-            log.info("%s stays with PyTorch, because %s", node, found.reason)
-    rewriter = Rewriter(graph, analysis, sizes, frozen, for_inductor)
-    for nodes in partition(graph, analysis):
-        rewriter.replace(nodes)
+    with opened_weights(graph, given) as parts:
+        analysis = analyse(graph, sizes)
+        for node, found in analysis.traces.items():
+            if found.reason:
+                log.info("%s stays with PyTorch, because %s", node, found.reason)
+        weights |= {part: tensor for part, tensor in parts.items() if part.args[0] in weights}
+        rewriter = Rewriter(graph, analysis, sizes, weights if packs else {}, for_inductor)
+        for nodes in partition(graph, analysis):
+            rewriter.replace(nodes)
     if not rewriter.has_replaced:
         return _why_nothing_is_fused(analysis, rewriter.refusals)
     rewriter.erase_leftovers()

@@ -158,6 +158,6 @@ class _Analyser:
 def analyse(graph: Graph, sizes: Sizes) -> Analysis:
     analyser = _Analyser(sizes)
     for node in list(graph.nodes):
-        if node.op.startswith("call"):
+        if node.op.startswith("call") and not node.meta.get("is_part_of_weight"):
             analyser.add(node)
     return analyser.found

@@ -23,7 +23,7 @@ def name_of(node: Node) -> str:
         return target if is_method else ""
     target = getattr(target, "overloadpacket", target)
     name = getattr(target, "__name__", "")
-    spaces = (*_NAMESPACES, *_PREFIXED)
+    spaces = (*_NAMESPACES, *_PREFIXED, torch.ops.epifuse)
     return name if any(getattr(space, name, None) is target for space in spaces) else ""
 
 

@@ -94,8 +94,8 @@ class Writer:
         if isinstance(argument, Node):
             return [self._definition_of(argument) or self._read(argument)]
         if argument.role is Role.PRODUCT:
-            left, right = argument.arguments
-            return [left, self._as_frozen(right) or right]
+            left, *right = argument.arguments
+            return [left, *(self._as_frozen(each) or each for each in right)]
         if weight := self._frozen_filter(argument):
             return [self._read_frozen(weight)]
         return argument.arguments
@@ -158,7 +158,9 @@ class Writer:
             self.types[name] = "i64" if isinstance(value, torch.SymInt) else "f32"
             return name
         formulas = [formula_of(value.shape[axis]) for axis in axes]
-        self.types[name] = "x".join([*map(self._name_size, formulas), NAMES[value.dtype]])
+        # Only a packed copy can have two values in a byte.
+        element = "i4" if is_frozen and node.meta.get("has_nibbles") else NAMES[value.dtype]
+        self.types[name] = "x".join([*map(self._name_size, formulas), element])
         for axis, formula in enumerate(formulas):
             if formula.is_Symbol:
                 self._symbols.setdefault(formula.name, f"{name}.shape[{axis}]")

@@ -21,7 +21,7 @@ class UntranslatableError(Exception):
 
 class Role(Enum):
     PLAIN = auto()
-    # Its second argument is a right-hand matrix, which may be packed.
+    # Its arguments after the first are a right-hand matrix or its scales, which may be packed.
     PRODUCT = auto()
     # A transposition or an exact conversion, which packing can do instead.
     KEEPS_WEIGHT = auto()

@@ -7,7 +7,7 @@ from ..dtypes import FLOATS
 from ..promotion import Operand, convert, rounded
 from ..sizes import Shape, is_same_size
 from ..terms import Argument, Number, Role, Term, Value
-from .table import Table, permute, require, require_float, spell_size
+from .table import Table, broadcast, permute, require, require_float, spell_size
 
 RULES = Table()
 
@@ -63,6 +63,29 @@ def _multiply_bytes(out: Tensor, left: Value, right: Value) -> Argument:
 def _multiply_by_bytes(out: Tensor, x: Value, weight: Value, scales: Value) -> Argument:
     _require_one_type(out, x, scales)
     return rounded(Term("{} * {}", _times(x, permute(weight.term, [1, 0])), scales), out.dtype)
+
+
+@RULES.add("quantized_linear")
+def _multiply_by_quantized(
+    out: Tensor,
+    x: Value,
+    bias: Value | None,
+    rounds_rows: bool,
+    values: Value,
+    scales: Value,
+    zeros: Value | None = None,
+) -> Argument:
+    require_float(out.dtype)
+    _require_one_type(out, x, bias)
+    right = [permute(values.term, [1, 0])]
+    for part in filter(None, (scales, zeros)):
+        require(part.rank == 2 and part.shape[0] in (1, values.shape[0]), "its blocks span rows")
+        for_each_row = broadcast(part.term, part.shape, [values.shape[0], part.shape[1]])
+        right.append(permute(for_each_row, [1, 0]))
+    left = "quantize({})" if rounds_rows else "{}"
+    form = f"{left} @ dequant({', '.join(['{}'] * len(right))})"
+    sums = Term(form, x, *right, role=Role.PRODUCT)
+    return rounded(sums if bias is None else Term("{} + {}", sums, bias), out.dtype)
 
 
 def _tie_sizes(out: Tensor, query: Value, key: Value, value: Value, mask: Value | None) -> None:
