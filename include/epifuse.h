@@ -122,6 +122,8 @@ typedef struct epifuse_options {
      file. Calls must then fit them, and one piece of code serves them all. */
   const char *const *types;
   size_t type_count;
+  /* "i8" or "i4", as --quantize, for the weights that a file holds. */
+  const char *quantize;
 } epifuse_options;
 
 /* Checks `program`, an expression or the path of a .mlir or .onnx file. Machine

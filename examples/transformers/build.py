@@ -33,11 +33,14 @@ def main() -> None:
     parser.add_argument("example", choices=("similarity", "generate"))
     parser.add_argument("--target", choices=COMPILERS, default="host")
     parser.add_argument("--folder", type=Path, default=BUILD / "examples")
+    parser.add_argument("--quantize", choices=("i8", "i4"), help="the type of the weights")
     given = parser.parse_args()
     folder = given.folder / given.target
     folder.mkdir(parents=True, exist_ok=True)
 
     compile_model: list[str | Path] = [BUILD / "bin/epifuse", "compile", "--target", given.target]
+    if given.quantize:
+        compile_model += ["--quantize", given.quantize]
     if given.example == "similarity":
         code, tokenizer = folder / "minilm.o", "wordpiece.c"
         write_wordpiece(folder)

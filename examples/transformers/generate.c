@@ -1,10 +1,12 @@
 // Answers a question, or continues a text, with SmolLM2-135M-Instruct. It takes
 // the likeliest token each time, and prints the tokens' ids to standard error.
+// It can also score a text, to show what quantized weights cost.
 
 #include "smollm2.h"
 #include "text.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,6 +65,24 @@ static int64_t predict(const void *weights, const Tokens *tokens,
   return best;
 }
 
+/// e to the mean surprise at each token but the first, given those before it.
+static double perplexity(const void *weights, const Tokens *tokens) {
+  const int64_t predicted = tokens->count - 1;
+  double surprise = 0;
+  for (int64_t past = 0; past < predicted; past += Chunk) {
+    const int64_t count = predicted - past < Chunk ? predicted - past : Chunk;
+    step(weights, tokens->ids, past, count);
+    for (int64_t row = 0; row < count; ++row) {
+      const double actual = logits[row][tokens->ids[past + row + 1]];
+      double odds = 0;
+      for (int64_t id = 0; id < Vocabulary; ++id)
+        odds += exp(logits[row][id] - actual);
+      surprise += log(odds);
+    }
+  }
+  return exp(surprise / (double)predicted);
+}
+
 /// Starts a turn of the model's chat template, and with a text also ends it.
 static void appendTurn(const BytePairs *tokenizer, const char *role,
                        const char *text, Tokens *tokens) {
@@ -80,8 +100,11 @@ static void appendTurn(const BytePairs *tokenizer, const char *role,
 int main(int argc, char **argv) {
   const int asks = argc == 5 && strcmp(argv[2], "ask") == 0;
   const int continues = argc == 5 && strcmp(argv[2], "continue") == 0;
-  if (!(asks || continues) || atoi(argv[3]) < 1 || !*argv[4])
-    fail("usage: generate FOLDER ask|continue MOST_TOKENS TEXT");
+  const int scores = argc == 4 && strcmp(argv[2], "score") == 0;
+  const char *input = argv[argc - 1];
+  if (!(scores || ((asks || continues) && atoi(argv[3]) > 0)) || !*input)
+    fail("usage: generate FOLDER ask|continue MOST_TOKENS TEXT\n"
+         "       generate FOLDER score TEXT");
 
   const Bytes weights = mapFile(argv[1], "smollm2.weights");
   if (smollm2_check_weights(weights.data, weights.size) != EPIFUSE_OK)
@@ -98,13 +121,20 @@ int main(int argc, char **argv) {
                "You are a helpful AI assistant named SmolLM, trained by "
                "Hugging Face",
                &tokens);
-    appendTurn(&tokenizer, "user", argv[4], &tokens);
+    appendTurn(&tokenizer, "user", input, &tokens);
     appendTurn(&tokenizer, "assistant", NULL, &tokens);
   } else {
-    appendBytePairs(&tokenizer, argv[4], &tokens);
+    appendBytePairs(&tokenizer, input, &tokens);
   }
   if (tokens.count == 0)
     fail("the text has no tokens");
+  if (scores) {
+    if (tokens.count < 2)
+      fail("a text needs two tokens to have a perplexity");
+    printf("perplexity %.2f over %" PRId64 " tokens\n",
+           perplexity(weights.data, &tokens), tokens.count);
+    return EXIT_SUCCESS;
+  }
 
   int64_t past = 0;
   for (int left = atoi(argv[3]); left > 0 && tokens.count < MaxTokens; --left) {

@@ -128,7 +128,8 @@ Expected<Emitted> emit(const Kernel &kernel,
   Expected<Program> program = buildProgram(kernel, given);
   if (!program)
     return program.takeError();
-  CompileOptions options{.plan = kernel.family->request.plan};
+  CompileOptions options{.plan = kernel.family->request.plan,
+                         .quantize = kernel.family->request.quantize};
   options.plan.target = {given.target ? given.target : "host",
                          textOf(given.cpu), textOf(given.march),
                          textOf(given.mabi)};

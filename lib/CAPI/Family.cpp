@@ -107,6 +107,14 @@ Kernel::createFamily(const char *source, const epifuse_options &options) {
     program.outputs.push_back(textOf(name));
   if (Error error = readPlan(options).moveInto(request.plan))
     return error;
+  if (std::string type = textOf(options.quantize); !type.empty()) {
+    if (type != "i8" && type != "i4")
+      return inputError("quantize is i8 or i4, not '" + type + "'");
+    if (!isProgramFile(program))
+      return inputError("quantize rounds the weights that a file holds, and an "
+                        "expression has none");
+    request.quantize = elementTypeNamed(type);
+  }
   ArrayRef files(options.files, options.file_count);
   if (!files.empty() && !isProgramFile(program))
     return inputError("files are given, but the program is no name that ends "

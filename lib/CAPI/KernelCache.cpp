@@ -55,6 +55,8 @@ static Expected<std::string> keyOf(const Request &request, StringRef kind) {
   }
   for (const std::string &output : request.program.outputs)
     line("output", output.size(), output);
+  if (request.quantize)
+    line("quantize", nameOf(*request.quantize));
   return digestOf({kind, buildNotes(), text, request.program.function,
                    request.fileDigest.empty() ? request.program.source : "",
                    request.fileDigest});
@@ -72,7 +74,8 @@ static Expected<CacheEntry> findEntry(const Request &request, StringRef key,
               {.plan = request.plan,
                .output = needsCode ? OutputKind::Object : OutputKind::MLIR,
                .stage = Stage::Fused,
-               .weights = WeightPlace::ObjectIfTheyFit});
+               .weights = WeightPlace::ObjectIfTheyFit,
+               .quantize = request.quantize});
   if (!kernel)
     return kernel.takeError();
   CacheEntry entry{.signature = kernel->signature};

@@ -18,6 +18,7 @@ struct Request {
   PlanOptions plan;
   /// Of the program's snapshot; empty for an expression.
   std::string fileDigest;
+  std::optional<ElementType> quantize = std::nullopt;
 };
 
 /// Compiles only as far as the signature is known.

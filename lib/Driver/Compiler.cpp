@@ -92,6 +92,8 @@ std::string Compilation::describeOwner() {
           dimension.isStatic() ? std::to_string(dimension.size) + "x" : "?x";
     owner += nameOf(operand.elementType);
   }
+  if (options.quantize)
+    owner += (" ~" + nameOf(*options.quantize)).str();
   return owner;
 }
 
@@ -205,6 +207,10 @@ llvm::Expected<CompiledKernel> compile(const Program &program,
     return module.takeError();
 
   CompiledKernel kernel{.target = *target};
+  if (options.quantize)
+    if (llvm::Error error = quantizeWeights(**module, *options.quantize)
+                                .moveInto(kernel.quantized))
+      return error;
   if (llvm::Error error =
           Compilation(program, context, **module, options, kernel).run())
     return error;

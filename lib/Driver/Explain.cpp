@@ -174,6 +174,8 @@ void epifuse::print(llvm::raw_ostream &stream, const Explanation &explanation) {
     stream << "grows with the sizes; see " << signature.name
            << "_workspace_size\n";
   printMemory(stream, kernel);
+  if (kernel.quantized)
+    print(stream << "\n", *kernel.quantized);
 
   llvm::StringMap<size_t> firstWithCode;
   llvm::DenseMap<unsigned, size_t> firstOfRows;
@@ -254,6 +256,13 @@ json::Value epifuse::toJSON(const Explanation &explanation) {
     }
     steps.push_back(std::move(object));
   }
+  json::Array quantized;
+  if (kernel.quantized)
+    for (const QuantizedLayer &layer : kernel.quantized->layers)
+      quantized.push_back(json::Object{{"name", json::fixUTF8(layer.name)},
+                                       {"depth", layer.depth},
+                                       {"columns", layer.columns},
+                                       {"error", layer.error}});
   return json::Object{{"program", json::fixUTF8(explanation.source)},
                       {"target", kernel.target.instructions.name},
                       {"cpu", kernel.target.tuneCpu},
@@ -264,5 +273,6 @@ json::Value epifuse::toJSON(const Explanation &explanation) {
                       {"stack_bytes", stackBytes(kernel)},
                       {"flash_bytes", flashBytes(kernel)},
                       {"ram_bytes", ramBytes(kernel)},
+                      {"quantized", std::move(quantized)},
                       {"steps", std::move(steps)}};
 }

@@ -7,7 +7,7 @@ epifuse_library(EpifuseFrontend
   SOURCES ArrayBuilder.cpp Casts.cpp Functions.cpp Gelu.cpp Layers.cpp Operand.cpp Program.cpp ProgramFile.cpp
           RecurrenceBuilder.cpp Onnx/Cells.cpp Onnx/RecurrentOps.cpp
           TransposedConvolution.cpp Windows.cpp
-          Quantized.cpp Expression/QuantizedNodes.cpp
+          Quantized.cpp QuantizeWeights.cpp Expression/QuantizedNodes.cpp
           Expression/ArrayNodes.cpp Expression/Expression.cpp Expression/Generalize.cpp
           Expression/IndexShapes.cpp Expression/Lexer.cpp Expression/NodeBuilder.cpp
           Expression/OperandNames.cpp Expression/ParseCalls.cpp Expression/ParseOperators.cpp

@@ -39,7 +39,7 @@ Error Oracle::load(const Program &program, const CompiledKernel &kernel,
     agreement.zerosMayDiffer = true;
   }
 
-  Expected<std::string> object = compileReference(program, kernel.signature);
+  Expected<std::string> object = compileReference(program, kernel);
   if (!object)
     return object.takeError();
   if (Error error = objects.load({*object}))

@@ -6,6 +6,7 @@
 #include "ReferenceMeaning.h"
 #include "ReferenceRecurrence.h"
 #include "ReferenceWindows.h"
+#include "epifuse/Driver/Compiler.h"
 
 #include "epifuse/Support/Diagnostics.h"
 #include "epifuse/Target/CodeGen.h"
@@ -153,7 +154,8 @@ static LogicalResult lowerToLLVM(ModuleOp module, const Signature &signature) {
 }
 
 llvm::Expected<std::string>
-epifuse::compileReference(const Program &program, const Signature &signature) {
+epifuse::compileReference(const Program &program,
+                          const CompiledKernel &kernel) {
   llvm::Expected<Target> host = Target::create({});
   if (!host)
     return host.takeError();
@@ -163,11 +165,15 @@ epifuse::compileReference(const Program &program, const Signature &signature) {
       importProgram(program, context);
   if (!module)
     return module.takeError();
+  if (kernel.quantized)
+    if (llvm::Error error =
+            quantizeWeights(**module, kernel.quantized->type).takeError())
+      return error;
 
   DiagnosticCollector diagnostics(context);
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::Module> lowered;
-  if (succeeded(lowerToLLVM(**module, signature)))
+  if (succeeded(lowerToLLVM(**module, kernel.signature)))
     lowered = translateModuleToLLVMIR(**module, llvmContext);
   if (!lowered)
     return llvm::createStringError("cannot compile the scalar reference: " +

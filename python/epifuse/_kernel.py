@@ -24,6 +24,7 @@ class Options(TypedDict, total=False):
     tile: tuple[int, int]
     max_workspace: int | None
     reassociate: bool
+    quantize: Literal["i8", "i4"] | None
     openmp: bool
 
 
@@ -35,6 +36,7 @@ _DEFAULTS: Options = {
     "tile": (0, 0),
     "max_workspace": None,
     "reassociate": False,
+    "quantize": None,
     "openmp": False,
 }
 
@@ -67,6 +69,7 @@ class Kernel(_native.Kernel):
         }
         settings: dict[str, Any] = {**_DEFAULTS, **options}
         settings["types"] = [f"{name}={text}" for name, text in options["types"].items()]
+        settings["quantize"] = settings["quantize"] or ""
         super().__init__(
             program=os.fsencode(program.source),
             files=program.files(),
@@ -205,7 +208,8 @@ def compile(program: str | os.PathLike[str], /, **options: Unpack[Options]) -> K
     `function`, `edges`, `tile`, `max_workspace` and `reassociate` are the command line's options.
     `outputs` names the results to compute, in their order, as `--output` does. `types` gives
     every operand of an expression, or any of a file, a type such as "Mx768xf32". Calls must then
-    fit these, and the code is made for their static sizes.
+    fit these, and the code is made for their static sizes. `quantize="i8"` or `"i4"` rounds the
+    weights that a file holds, as `--quantize` does, and `Kernel.explain` gives each layer's error.
 
     With `openmp=True`, calls run on the OpenMP runtime that the process has already loaded, such as
     PyTorch's, so that two sets of threads do not compete for the cores. `threads` then defaults to

@@ -21,6 +21,7 @@ class Kernel:
         tile: tuple[int, int],
         max_workspace: int | None,
         reassociate: bool,
+        quantize: str,
         openmp: bool,
     ) -> None: ...
     @overload

@@ -76,7 +76,7 @@ public:
          const std::vector<std::string> &outputs,
          const std::vector<std::string> &types, const std::string &edges,
          std::pair<int64_t, int64_t> tile, std::optional<int64_t> maxWorkspace,
-         bool reassociate, bool usesOpenMp);
+         bool reassociate, const std::string &quantize, bool usesOpenMp);
   Kernel(const Kernel &base, const nb::dict &values);
   /// Binds `name` to the copy that `source` holds.
   Kernel(const Kernel &base, const std::string &name, const Kernel &source,
@@ -124,7 +124,7 @@ Kernel::Kernel(const nb::bytes &program, const Files &files,
                const std::vector<std::string> &types, const std::string &edges,
                std::pair<int64_t, int64_t> tile,
                std::optional<int64_t> maxWorkspace, bool reassociate,
-               bool usesOpenMp)
+               const std::string &quantize, bool usesOpenMp)
     : usesOpenMp(usesOpenMp) {
   if (maxWorkspace && *maxWorkspace < 0)
     raiseError(PyExc_ValueError, "max_workspace is a number of bytes, or None");
@@ -151,7 +151,8 @@ Kernel::Kernel(const nb::bytes &program, const Files &files,
                              .outputs = results.data(),
                              .output_count = results.size(),
                              .types = typeList.data(),
-                             .type_count = typeList.size()};
+                             .type_count = typeList.size(),
+                             .quantize = cString(quantize)};
   std::string source = stringOf(program);
   const char *text = cString(source);
   callUnlocked([&] { return epifuse_compile(text, &options, &handle); });
@@ -401,10 +402,10 @@ NB_MODULE(_native, module) {
                     const std::vector<std::string> &,
                     const std::vector<std::string> &, const std::string &,
                     std::pair<int64_t, int64_t>, std::optional<int64_t>, bool,
-                    bool>(),
+                    const std::string &, bool>(),
            nb::kw_only(), "program"_a, "files"_a, "operands"_a, "function"_a,
            "outputs"_a, "types"_a, "edges"_a, "tile"_a,
-           "max_workspace"_a.none(), "reassociate"_a, "openmp"_a)
+           "max_workspace"_a.none(), "reassociate"_a, "quantize"_a, "openmp"_a)
       .def(nb::init<const Kernel &, const nb::dict &>())
       .def(nb::init<const Kernel &, const std::string &, const Kernel &,
                     const std::string &>())

@@ -20,9 +20,10 @@ EXAMPLES = ROOT / "examples/transformers"
 EMULATORS = {"host": [], "riscv64": [BUILD / "qemu/qemu-riscv64", "-cpu", "rv64,v=true,vlen=256"]}
 
 
-def build(example, target, folder):
+def build(example, target, folder, *options):
     """Returns the start of its command."""
-    execute(sys.executable, EXAMPLES / "build.py", example, "--target", target, "--folder", folder)
+    script = [sys.executable, EXAMPLES / "build.py", example, *options]
+    execute(*script, "--target", target, "--folder", folder)
     return [*EMULATORS[target], folder / target / example, folder / target]
 
 
@@ -96,3 +97,14 @@ def test_generation_gives_the_greedy_tokens_of_pytorch(tmp_path):
 
     foreign = execute(host[0], tmp_path / "riscv64", "ask", 1, "Why?", status=1)
     assert "belongs to another build" in foreign.stderr
+
+    def perplexity(command):
+        return float(execute(*command, "score", TEXT).stdout.split()[1])
+
+    ids = torch.tensor([tokenizer(TEXT).input_ids])
+    with torch.no_grad():
+        surprise = torch.nn.functional.cross_entropy(model(ids).logits[0, :-1], ids[0, 1:])
+    exact = perplexity(host)
+    assert exact == pytest.approx(surprise.exp().item(), abs=0.01)
+    quantized = build("generate", "host", tmp_path, "--quantize", "i8")
+    assert perplexity(quantized) == pytest.approx(exact, rel=0.03)

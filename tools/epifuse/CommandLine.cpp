@@ -236,6 +236,9 @@ static Error readOptions(const ArgList &arguments, CommandLine &line) {
   line.outputs = arguments.getAllArgValues(OPT_Output);
   line.program.outputs = arguments.getAllArgValues(OPT_Result);
 
+  if (auto type = reader.readChoice(OPT_Quantize, {"i8", "i4"}))
+    line.compile.quantize = *type == 0 ? ElementType::I8 : ElementType::I4;
+
   // The choices are in the order of their enumerations.
   if (auto edges =
           reader.readChoice(OPT_Edges, {"auto", "static", "dynamic", "padded"}))

@@ -189,8 +189,7 @@ static Error writeReference(CommandLine &line) {
   Expected<CompiledKernel> kernel = compile(line.program, line.compile);
   if (!kernel)
     return kernel.takeError();
-  Expected<std::string> object =
-      compileReference(line.program, kernel->signature);
+  Expected<std::string> object = compileReference(line.program, *kernel);
   if (!object)
     return object.takeError();
   return writeOutputFiles(
@@ -210,6 +209,8 @@ Error epifuse::compileCommand(CommandLine &line) {
     return kernel.takeError();
   if (Error error = checkStackUse(*kernel))
     return error;
+  if (kernel->quantized)
+    print(llvm::errs(), *kernel->quantized);
   if (line.selftest) {
     Expected<std::string> program =
         buildSelftest(line.program, *kernel, line.verifyOptions());

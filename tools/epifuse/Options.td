@@ -36,6 +36,8 @@ defm Function : Valued<"function", "NAME", all,
     "Which function of a .mlir file to take">;
 defm Result : Valued<"output", "NAME", all,
     "Compute only this result of the program (repeatable)">;
+defm Quantize : Valued<"quantize", "TYPE", all,
+    "Round the constant weights of products to i8 or i4">;
 defm Emit : Valued<"emit", "KIND", [ForCompile],
     "obj (default), asm, llvm, mlir, selftest or reference">;
 defm Stage : Valued<"stage", "STAGE", [ForCompile],

@@ -6,6 +6,7 @@
 
 #include "epifuse/Codegen/StepReport.h"
 #include "epifuse/Frontend/Program.h"
+#include "epifuse/Frontend/QuantizeWeights.h"
 #include "epifuse/Support/Contents.h"
 #include "epifuse/Support/Signature.h"
 #include "epifuse/Target/Stack.h"
@@ -44,6 +45,8 @@ struct CompileOptions {
   WeightPlace weights = WeightPlace::Object;
   /// Fills CompiledKernel::assembly.
   bool keepsAssembly = false;
+  /// The type that the constant weights of products are rounded to.
+  std::optional<ElementType> quantize = std::nullopt;
 };
 
 struct CompiledKernel {
@@ -61,6 +64,8 @@ struct CompiledKernel {
   uint64_t constantBytes = 0;
   /// That of each function in the object, for reading and not for assembling.
   std::string assembly;
+  /// What CompileOptions::quantize has done.
+  std::optional<QuantizedLayers> quantized = std::nullopt;
 };
 
 llvm::Expected<CompiledKernel> compile(const Program &program,

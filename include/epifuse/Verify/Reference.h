@@ -13,6 +13,8 @@
 
 namespace epifuse {
 
+struct CompiledKernel;
+
 constexpr llvm::StringLiteral kReferenceSymbol = "epifuse_reference";
 
 /// Each list is in the Signature's order. Arrays are dense and row-major, also
@@ -24,10 +26,10 @@ using ReferenceFunction = int32_t(const int64_t *sizes, void *const *operands,
                                   void *const *results);
 
 /// A host object that defines kReferenceSymbol, a ReferenceFunction. It may
-/// call malloc, free, memcpy and memset. `signature` is that of the kernel
-/// compiled from `program`.
+/// call malloc, free, memcpy and memset. `kernel` was compiled from `program`,
+/// and gives the signature and the type of quantized weights.
 llvm::Expected<std::string> compileReference(const Program &program,
-                                             const Signature &signature);
+                                             const CompiledKernel &kernel);
 
 } // namespace epifuse
 
