@@ -95,7 +95,8 @@ private:
 
   void fillRow(char *row, const char *panel, int64_t k, int64_t count,
                uint32_t *sums) const {
-    if (layout.elementDepth == 1 && !sums && columnStride == elementBytes) {
+    if (layout.elementDepth == 1 && !sums && columnStride == elementBytes &&
+        layout.given != ElementType::U8) {
       std::memcpy(row, panel + k * depthStride, count * elementBytes);
       return;
     }
