@@ -2,6 +2,7 @@
 
 #include "../Quantized.h"
 #include "Product.h"
+#include "epifuse/Sizes/Materialize.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/MathExtras.h"

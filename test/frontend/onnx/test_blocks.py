@@ -127,8 +127,8 @@ def test_halves_are_rounded_once(parts, rng, tmp_path):
     [
         ("x, w, s", "bits = 2", "its bits must be 4 or 8, not 2"),
         ('x, w, s, "", s', "bits = 4", "its input 'g_idx' is not supported"),
-        ("x, w, s", "bits = 8", "its weights must be 19x3x32"),
-        ("x, w, s, w", "bits = 4", "its zero points must be 19x2"),
+        ("x, w, s", "bits = 8", "its weights must be [19, 3, 32]"),
+        ("x, w, s, w", "bits = 4", "its zero points must be [19, 2]"),
     ],
 )
 def test_refusals(inputs, attributes, words, parts, tmp_path):
