@@ -51,7 +51,9 @@ def test_one_modelled_row_is_right_and_faster_than_ggml():
     assert min(ratios) > 1
 
 
-@pytest.mark.parametrize(("table", "shape"), [("grouped-decode", Shape(1, 512, 512))])
+@pytest.mark.parametrize(
+    ("table", "shape"), [("grouped-decode", Shape(1, 512, 512)), ("nbits", Shape(3, 64, 40))]
+)
 def test_a_timed_table_is_right_and_has_the_columns_of_its_goals(table, shape):
     ratios = figures(quantized, table, shape)
     assert len(ratios) == 2
