@@ -55,6 +55,14 @@ def test_dynamic_activations_are_summed_in_integers(recorder):
     assert (actual - model(x)).norm() < 0.02 * model(x).norm()
 
 
+@pytest.mark.slow
+def test_inductor_compiles_the_rest(recorder):
+    model = perceptron(WEIGHTS_ONLY["int4"])
+    options = {"inductor": True, "freeze": True}
+    recorder.check(model, torch.randn(3, 96), options=options)
+    assert len(recorder.calls) == 1
+
+
 def test_other_roundings_of_activations_stay_with_pytorch(recorder):
     model = perceptron(ao.Int8DynamicActivationIntxWeightConfig(torch.int4))
     with pytest.warns(NothingFusedWarning, match="tensor subclass"):

@@ -18,6 +18,7 @@ from support import (
     quantized_product,
     random_array,
 )
+from support.accelerated import open_session
 from support.graphs import assert_close_to_runtime, run_graph, run_runtime, save_graph, steps_of
 
 LAYER = "(float[B, T, {}] x) => (float[B, T, 19] y) {{ p = MatMul(x, w)  y = Relu(p) }}"
@@ -71,6 +72,18 @@ def test_accuracy_level_4_is_as_accurate_as_onnx_runtime(bits, is_symmetric, rng
     assert np.linalg.norm(ours - exact) < 0.006 * np.linalg.norm(exact)
     assert np.linalg.norm(ours - theirs) < 0.006 * np.linalg.norm(exact)
     assert "epifuse.quantize" in fused(path)
+
+
+@pytest.mark.parametrize("form", [QuantFormat.QOperator, QuantFormat.QDQ])
+def test_an_accelerated_model_keeps_its_meaning(form, rng, tmp_path):
+    text = "(float[M, 512] x) => (float[M, 256] y) { p = MatMul(x, w)  y = Relu(p) }"
+    path = save_graph(tmp_path, text, w=random_array(rng, 512, 256))
+    quantize(path, quant_format=form, is_symmetric=False)
+    fast, inputs = tmp_path / "fast.onnx", {"x": random_array(rng, 5, 512)}
+    epifuse("accelerate", path, "-o", fast)
+    [ours] = open_session(fast, fast.with_suffix(".so")).run(None, inputs)
+    [theirs] = run_runtime(path, inputs, optimize=False)
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-5 * theirs.max())
 
 
 def pack(codes, length):
