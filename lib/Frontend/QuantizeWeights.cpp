@@ -87,8 +87,9 @@ static std::optional<Matrix> findMatrix(Value value, bool isTransposed) {
 /// The weights of `op`, if it is numpy.matmul with one matrix on the right.
 static std::optional<Matrix> findWeights(linalg::LinalgOp op) {
   if (!isa<linalg::MatmulOp, linalg::BatchMatmulOp, linalg::ContractOp>(op) ||
-      !op.hasPureTensorSemantics() || op.getNumReductionLoops() != 1 ||
-      op.getNumLoops() < 2 || !getElementTypeOrSelf(op->getResult(0)).isF32())
+      op->hasAttr(layers::kKeepsFloatsAttr) || !op.hasPureTensorSemantics() ||
+      op.getNumReductionLoops() != 1 || op.getNumLoops() < 2 ||
+      !getElementTypeOrSelf(op->getResult(0)).isF32())
     return std::nullopt;
   Type left = getElementTypeOrSelf(op->getOperand(0));
   unsigned depth = op.getNumLoops() - 1;

@@ -8,6 +8,9 @@
 
 namespace epifuse::layers {
 
+/// On a product that corrects a quantized one, and must not be rounded itself.
+constexpr llvm::StringLiteral kKeepsFloatsAttr = "epifuse.keeps_floats";
+
 /// Weights that stand for `(values - zeroPoints) * scales`.
 struct QuantizedWeights {
   /// K x N integers of four or eight bits, or a batch of such matrices.

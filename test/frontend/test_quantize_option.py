@@ -114,3 +114,9 @@ def test_refusals(tmp_path):
         library.compile(path, quantize="u8")
     with pytest.raises(ValueError, match="an expression has none"):
         library.compile("x @ w", quantize="i8")
+
+
+def test_nibbles_as_zero_points_need_the_sign_of_the_weights():
+    operands = "x=2x64xf32", "w=64x8xi4", "s=2x8xf32", "z=2x8xu4"
+    refused = epifuse("explain", "quantize(x) @ dequant(w, s, z)", *operands, status=2)
+    assert "must have the sign of the weights" in refused.stderr

@@ -163,7 +163,7 @@ PROGRAM is an expression in NumPy's spelling, a .mlir file whose arguments are
 arg0, arg1, ..., or a .onnx file whose inputs go by their names. A VALUE is:
   MxKxf32, Mx768xf32, f32       a type; capitals are sizes known at run time
   w.npy, m.safetensors:NAME, 2  data; a constant under compile, verify, explain
-  w.npy:i4, 128:u8              data as f32, f16, bf16, i64, i32, i8, u8 or i4
+  w.npy:i4, 128:u8              data as f32, f16, bf16, i64, i32, i8, u8, i4, u4
 )";
 
 static void printHelp(const OptionTable &table, const Command *command) {

@@ -61,6 +61,10 @@ Expected<TypedArray> NodeBuilder::buildQuantizedProduct(const Node &node) {
     bool isReadAsItIs =
         isNarrowInteger(zeros->type) &&
         isUnsignedInteger(zeros->type) == isUnsignedInteger(weights.type);
+    if (isNibble(zeros->type) && !isReadAsItIs)
+      return errorAt(program.source, call.token,
+                     "four-bit zero points must have the sign of the weights; "
+                     "give them as i8, u8 or i32");
     zeroPoints =
         isReadAsItIs ? zeros->value : convert(*zeros, ElementType::I32);
   }

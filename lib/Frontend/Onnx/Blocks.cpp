@@ -250,9 +250,12 @@ static Tensor matMulNBits(Call &call) {
   if (fractions && product) {
     Tensor steps = subtract(build, build.scalar(1 << (bits - 1)), fractions);
     Tensor shifts = transposeMatrices(build, multiply(build, steps, scale));
-    product =
-        add(build, product,
-            build.matmul(sumBlocks(build, call[0], count, length), shifts));
+    Tensor correction =
+        build.matmul(sumBlocks(build, call[0], count, length), shifts);
+    if (Operation *op =
+            correction.value ? correction.value.getDefiningOp() : nullptr)
+      op->setAttr(layers::kKeepsFloatsAttr, UnitAttr::get(op->getContext()));
+    product = add(build, product, correction);
   }
   return convert(build, addBias(build, product, call[5], /*isInteger=*/false),
                  call[0].type);

@@ -123,6 +123,7 @@ def test_zero_points_of_floats(fraction, parts, rng, tmp_path):
     path = save_node(tmp_path, "x, w, s, z", z=zeros.astype(np.float32) + fraction, **weights)
     assert_close_to_runtime(path, {"x": random_array(rng, 5, 70)})
     assert_narrow(path, 70, 4)
+    assert "nothing to quantize" in epifuse("explain", path, "--quantize", "i4", status=2).stderr
 
 
 def test_halves_are_rounded_once(parts, rng, tmp_path):
