@@ -40,6 +40,8 @@ def test_jit_keeps_the_meaning_of_operators(rng):
 
 def test_every_function_traces_to_its_name():
     for name, function in inspect.getmembers(epifuse._functions, inspect.isfunction):
+        if name.startswith("_"):
+            continue
         count = len(inspect.signature(function).parameters)
         kernel = epifuse.jit(eval(f"lambda x: epifuse.{name}(*[x] * {count})"))
         assert f"{name}({', '.join('x' * count)})" in kernel.program

@@ -1,6 +1,7 @@
 #include "Blocking.h"
 #include "Multiplication.h"
 #include "Planner.h"
+#include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/QuantizedOps.h"
 #include "epifuse/Dialect/WindowOps.h"
 
@@ -120,10 +121,16 @@ LogicalResult planProduct(MatmulOp op, const Target &target,
       failed(checkSchedule(schedule, op, target)))
     return failure();
   op->setAttr(kScheduleAttr, ScheduleAttr::get(op.getContext(), schedule));
-  // Blocks that just fit a limited workspace leave no room for a table.
-  op->removeAttr(kRunAttr);
-  if (int64_t run = options.maxWorkspace ? 0 : chooseRunLength(schedule, op))
+  int64_t run = chooseRunLength(schedule, op);
+  if (run)
     op->setAttr(kRunAttr, Builder(op).getI64IntegerAttr(run));
+  // Blocks that just fit a limited workspace leave no room for a table.
+  if (!run ||
+      (options.maxWorkspace &&
+       std::cmp_greater(scratchBound(op, schedule, op.getStaticExtents()) +
+                            kCacheLine,
+                        *options.maxWorkspace)))
+    op->removeAttr(kRunAttr);
   return success();
 }
 

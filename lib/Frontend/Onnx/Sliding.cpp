@@ -57,7 +57,7 @@ Sliding readSliding(const Call &call, const Tensor &image,
   for (auto [axis, length] : zip(axes, drop_begin(image.shape))) {
     if (padding.starts_with("SAME_")) {
       padToSame(call.build, axis, length, padding == "SAME_LOWER");
-    } else if (padding != "VALID" && call.integer("ceil_mode", 0) != 0) {
+    } else if (call.integer("ceil_mode", 0) != 0) {
       // The last window may hang over, but must not begin behind the image.
       axis.overhang = std::clamp<int64_t>(
           (axis.span() - 1 - axis.after).value(), 0, axis.stride - 1);

@@ -6,6 +6,7 @@
 // program gave it, as a view, which costs nothing unless something reads it.
 
 #include "BodyBuilder.h"
+#include "Factor.h"
 #include "Layout.h"
 #include "Nest.h"
 #include "Transforms.h"
@@ -360,6 +361,11 @@ void LayoutChooser::visitNest(linalg::GenericOp nest, bool leavesChannelsLast) {
     replace(nest.getResult(0), {find(leader->get()).tensor, loops.layout});
     return nest.erase();
   }
+
+  // A product needs its bytes as they are, with its depth in one loop.
+  if (asElementwise(nest) && !loops.runs.empty() &&
+      loops.runs.back().size() > 1 && leadsToIntegerProduct(nest))
+    return;
 
   // A reduction needs its loop whole, and so does a position.
   ArrayRef reductions =

@@ -410,6 +410,14 @@ std::optional<std::pair<Factor, Factor>> matchFactors(Operation *op) {
   return factors;
 }
 
+bool leadsToIntegerProduct(Operation *op) {
+  if (op->getNumResults() != 1 ||
+      !getElementTypeOrSelf(op->getResult(0)).isInteger(32))
+    return false;
+  return asContraction(op) || (asElementwise(op) && op->hasOneUse() &&
+                               leadsToIntegerProduct(*op->user_begin()));
+}
+
 void gatherFactors(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(block)) {
     linalg::GenericOp nest = asSingleSum(&op);

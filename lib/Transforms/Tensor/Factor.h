@@ -41,6 +41,9 @@ struct Factor {
 /// if a micro-kernel can multiply them. Quantized weights come second.
 std::optional<std::pair<Factor, Factor>> matchFactors(mlir::Operation *op);
 
+/// Whether `op` is a product of integers, or only prepares a factor of one.
+bool leadsToIntegerProduct(mlir::Operation *op);
+
 /// Gathers the factors of each contraction that has such. A scale then keeps
 /// its own extent along k, which linalg does not allow, so the contraction must
 /// become an epifuse.matmul before the block is verified.

@@ -3,6 +3,7 @@
 // shape is always a view of it.
 
 #include "Clusters.h"
+#include "Factor.h"
 #include "Nest.h"
 #include "Placement.h"
 #include "Transforms.h"
@@ -305,15 +306,6 @@ bool ReshapeFolder::splitLoops(linalg::GenericOp nest, OpOperand &operand,
                                              splits.back().runs));
   nest.erase();
   return true;
-}
-
-/// Whether `op` is a product of integers, or only prepares a factor of one.
-static bool leadsToIntegerProduct(Operation *op) {
-  if (op->getNumResults() != 1 ||
-      !getElementTypeOrSelf(op->getResult(0)).isInteger(32))
-    return false;
-  return asContraction(op) || (asElementwise(op) && op->hasOneUse() &&
-                               leadsToIntegerProduct(*op->user_begin()));
 }
 
 /// A product needs its depth in one loop, and its bytes as they are. So an

@@ -104,6 +104,7 @@ def test_an_infinity_reaches_only_its_own_pixels_when_transposed(rng, tmp_path):
     [
         ("MaxPool<kernel_shape = [3, 2], strides = [2, 2], ceil_mode = 1>", (2, 5, 8, 7)),
         ("MaxPool<kernel_shape = [2], pads = [1, 1], strides = [3], ceil_mode = 1>", (1, 3, 5)),
+        ('MaxPool<kernel_shape=[3], strides=[2], auto_pad="VALID", ceil_mode=1>', (1, 2, 6)),
         ("MaxPool<kernel_shape = [2, 2, 2], pads = [1, 0, 0, 1, 0, 1]>", (1, 2, 3, 4, 3)),
         ('AveragePool<kernel_shape = [3, 4], auto_pad = "SAME_UPPER">', (1, 9, 5, 2)),
         ("AveragePool<kernel_shape = [3], dilations = [2], pads = [2, 1]>", (2, 3, 1100)),
