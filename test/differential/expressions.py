@@ -267,6 +267,11 @@ class Writer:
             if isinstance(size, str) and not size.startswith("("):
                 self.expression.parts.setdefault(size, []).append(part)
 
+    @property
+    def quantizes(self):
+        """For about half of the products, without a draw that would change all that follows."""
+        return len(self.expression.operands) % 2 == len(self.batch) % 2
+
     def multiply(self, left, right):
         batch = broadcast(left.shape[:-2], right.shape[:-2])
         rows, columns = left.shape[-2:-1], right.shape[-2:][1:]
@@ -279,7 +284,8 @@ class Writer:
             self.note("batch")
         if not (rows and columns):
             self.note("vector")
-        product = Term(f"({left.text}) @ ({right.text})", (*batch, *rows, *columns))
+        function = "quantize" if right.text.startswith("dequant(") and self.quantizes else ""
+        product = Term(f"{function}({left.text}) @ ({right.text})", (*batch, *rows, *columns))
         # Sums of bytes would saturate every activation.
         if self.family == "bytes" and self.draw.chance(0.5):
             return self.apply("{} * 1e-4", product)

@@ -118,6 +118,12 @@ def _multiply(a, b):
     return support.wrapping_product(a, b)
 
 
+def _quantized_product(x, *weights):
+    if x.ndim == 1:
+        return support.quantized_product(x[None], *weights)[..., 0, :]
+    return support.quantized_product(x, *weights)
+
+
 def _power(x, exponent):
     if _is_integer(x) and _is_number(exponent) and exponent >= 0:
         return x.astype(_common_type([x])) ** exponent
@@ -234,6 +240,8 @@ def evaluate(source, operands):
                 return array if array.ndim < 2 else array.swapaxes(-1, -2)
             case ast.UnaryOp(op, x):
                 return _OPERATORS[type(op)](value(x))
+            case ast.BinOp(ast.Call(ast.Name("quantize"), [x]), _, ast.Call(_, weights)):
+                return _quantized_product(value(x), *map(value, weights))
             case ast.BinOp(x, op, y) | ast.Compare(x, [op], [y]):
                 return _OPERATORS[type(op)](value(x), value(y))
             case ast.Call(ast.Name(name), arguments, keywords):

@@ -13,7 +13,7 @@ INPUTS = Path(__file__).parents[1] / "frontend" / "mlir" / "inputs"
 FUNCTIONS = [
     (path.name, function)
     for path in sorted(INPUTS.glob("*.mlir"))
-    if path.name != "tosa.mlir"
+    if not path.name.startswith("tosa")
     for function in re.findall(r"func\.func @(\w+)", path.read_text())
 ]
 
