@@ -236,7 +236,8 @@ private:
                 Values sums, bool areShorts) {
     int64_t updates = depth / updateDepth;
     int64_t parts = storedDepth / updateDepth;
-    if (schedule.prefetch && depth > storedDepth)
+    // Four streams keep the memory busy by themselves.
+    if (schedule.prefetch && depth > storedDepth && panels.size() < 4)
       prefetch(panels, depth / storedDepth);
 
     if (kernel.asMatrixKernel()) {

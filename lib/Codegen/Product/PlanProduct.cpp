@@ -25,11 +25,12 @@ static LogicalResult checkSchedule(const Schedule &schedule, MatmulOp op,
     return op.emitError("a tile with missing vectors needs one right-hand "
                         "matrix, and vectors of one length");
   if (sumsGroups(op) &&
-      llvm::any_of(schedule.variants, [](const Variant &tile) {
-        return tile.decodes || tile.panels != tile.joined;
+      llvm::any_of(schedule.variants, [&](const Variant &tile) {
+        return tile.decodes || (machine.scalable && tile.panels != tile.joined);
       }))
-    return op.emitError("with quantized rows, no tile decodes, and a tile over "
-                        "several panels joins them");
+    return op.emitError(
+        "with quantized rows, no tile decodes, and with scalable vectors a "
+        "tile over several panels joins them");
   int64_t width = schedule.mainVariant().registersPerPanel() * machine.lanes;
   if (!llvm::isPowerOf2_64(schedule.maxWidth) ||
       (!machine.scalable && schedule.maxWidth != width))
