@@ -63,14 +63,19 @@ void planGroupTiles(Schedule &schedule, MatmulOp op, const Target &target) {
       (ShapedType::isDynamic(rows) || rows == 1))
     schedule.variants.push_back(
         {.rows = {1}, .lmul = main.lmul, .panels = 2, .joined = 2});
-  // One row waits for the memory, which is fastest with four streams.
+  // One row waits for the memory, which is fastest with four streams. Nibbles
+  // have the registers for two.
   else if (schedule.edges == Edges::Auto && target.tuning.prefetches &&
            !machine.scalable &&
            !Multiplication::of(op).microKernel().asMatrixKernel() &&
            (ShapedType::isDynamic(rows) || rows == 1))
-    schedule.variants.push_back({.rows = {1},
-                                 .vectors = main.vectors,
-                                 .panels = op.getRhs().size() == 1 ? 4 : 2});
+    schedule.variants.push_back(
+        {.rows = {1},
+         .vectors = main.vectors,
+         .panels =
+             (Multiplication::of(op).rhs.isInteger(4) || op.getRhs().size() > 1)
+                 ? 2
+                 : 4});
   // No machine has longer vectors than 2048 bits, which are 64 lanes.
   schedule.maxWidth =
       main.registersPerPanel() * (machine.scalable ? 64 : machine.lanes);

@@ -62,7 +62,8 @@ static void emitRowTiles(Emitter &b, const Variant &variant, Index rows,
 }
 
 /// For the function that is being outlined. Decoding keeps its constants and
-/// scales on the stack, where they should not straddle cache lines.
+/// scales on the stack, and AVX2's integers some sums. One that straddles a
+/// page halves the speed.
 static void alignStack(Emitter &b) {
   Attribute entry =
       b.getStrArrayAttr({"alignstack", std::to_string(kCacheLine)});
@@ -83,7 +84,10 @@ public:
     bool inBlocks = Multiplication::of(product.op).interleavedRows() > 1;
     emitIf(b, begin < end, [&] {
       emitOutlined(b, variantSymbol(product.symbol, variant), [&] {
-        if (variant.decodes && !product.target.instructions.scalable)
+        bool spills =
+            variant.decodes ||
+            Multiplication::of(product.op).microKernel().spareRegisters();
+        if (spills && !product.target.instructions.scalable)
           alignStack(b);
         emitRowTiles(
             b, variant, sizeOf(b, block.lhs, 0), inBlocks,
