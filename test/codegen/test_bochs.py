@@ -2,11 +2,12 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from harness import DENSE, Layout, Pool, Program, build, mkn
 from harness.kernel import Kernel
-from support import wrapping_product
+from support import saturate, wrapping_product
 from support.commands import execute
 
 BYTES = Program("a @ b", "a=MxK:u8 b=KxN:i8", "out=MxN:i32", wrapping_product)
@@ -72,3 +73,15 @@ def test_faults_in_a_generated_kernel_are_seen(instruction, change, symptom):
     kernel.executable.write_bytes(image)
     with kernel.start() as runner, pytest.raises(AssertionError, match=symptom):
         runner.check(runner.random_operands(), Layout("end"))
+
+
+@pytest.mark.parametrize("columns", [17, 33])
+def test_a_last_single_byte_is_stored_alone(columns):
+    layer = Program(
+        "u8(f32(a @ b) * 0.002)",
+        "a=MxK:u8 b=KxN:i8",
+        "out=MxN:u8",
+        lambda a, b: saturate(wrapping_product(a, b).astype("f4") * np.float32(0.002), "u8"),
+    )
+    with build(layer.with_static(M=1, K=54, N=columns), "x86-64-v4").start() as runner:
+        runner.sweep([{}])

@@ -161,6 +161,28 @@ static void storeInPieces(Emitter &b, Value vector, Value pointer,
          [&] { LLVM::StoreOp::create(b, vector, pointer, alignment); });
 }
 
+/// LLVM turns an x86 store whose mask is one constant lane into a scalar store,
+/// and forgets a truncation that it has folded in: a byte is written as four.
+/// So a single narrow lane never goes under a mask.
+static void storeUnderPredicate(Emitter &b, Value vector,
+                                const Access &access) {
+  auto type = cast<VectorType>(vector.getType());
+  int64_t alignment = bytesOf(type.getElementType());
+  auto storeMasked = [&] {
+    LLVM::MaskedStoreOp::create(b, vector, access.pointer, access.mask,
+                                alignment);
+  };
+  if (type.isScalable() || alignment >= 4)
+    return storeMasked();
+  Index count = activeLanes(b, type, access.mask);
+  emitIf(b, count > 1, storeMasked, [&] {
+    emitIf(b, count > 0, [&] {
+      LLVM::StoreOp::create(b, vector::ExtractOp::create(b, vector, 0),
+                            access.pointer, alignment);
+    });
+  });
+}
+
 void lowerStore(Emitter &b, const InstructionSet &machine, Value vector,
                 const Access &access) {
   auto type = cast<VectorType>(vector.getType());
@@ -183,8 +205,7 @@ void lowerStore(Emitter &b, const InstructionSet &machine, Value vector,
                                  access.mask ? access.mask : allLanes(b, type),
                                  alignment);
   } else if (machine.masking == Masking::Predicate) {
-    LLVM::MaskedStoreOp::create(b, vector, access.pointer, access.mask,
-                                alignment);
+    storeUnderPredicate(b, vector, access);
   } else {
     storeInPieces(b, vector, access.pointer, activeLanes(b, type, access.mask));
   }
