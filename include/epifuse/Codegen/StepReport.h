@@ -62,6 +62,8 @@ struct StepReport {
   /// that rows step, which all of them have, and a line about it.
   std::optional<unsigned> rowsStep;
   std::string rowsSummary;
+  /// How often it runs over its extents: a recurrence's time steps.
+  Extent repeats;
   /// Whether it leaves out the columns that a mask hides from a softmax.
   bool skipsHidden = false;
   /// The side of a patch, if it is part of a Winograd convolution, or else 0.

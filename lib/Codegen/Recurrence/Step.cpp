@@ -100,6 +100,7 @@ struct RecurrenceStep
   }
 
   void report(Operation *op, const Target &, StepReport &report) const {
+    report.repeats = report.extents[RecurrenceOp::kTimeLoop];
     report.rowsSummary =
         llvm::formatv("one for each of {0} time steps{1}",
                       report.extentNames[RecurrenceOp::kTimeLoop],

@@ -147,10 +147,13 @@ static void countWork(CustomOp &op, const Kernel &kernel, const SubModel &sub,
     lengths.push_back(
         sizes.lengthOf(sub.inputs[origin[0]].type.shape[origin[1]]));
   for (const StepReport &step : kernel.compiled.steps) {
-    double work = step.products;
+    auto lengthOf = [&](const Extent &extent) {
+      return static_cast<double>(
+          std::max<int64_t>(extent.evaluate(lengths), 0));
+    };
+    double work = step.products * lengthOf(step.repeats);
     for (const Extent &extent : step.extents)
-      work *=
-          static_cast<double>(std::max<int64_t>(extent.evaluate(lengths), 0));
+      work *= lengthOf(extent);
     op.products += step.products;
     op.multiplyAdds += work;
   }
