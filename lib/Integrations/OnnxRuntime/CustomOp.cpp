@@ -16,7 +16,6 @@
 
 using llvm::Error;
 using llvm::Expected;
-using llvm::StringRef;
 using onnx::TensorProto;
 
 namespace epifuse::accel {
