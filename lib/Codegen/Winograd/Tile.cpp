@@ -4,6 +4,7 @@
 
 #include "../Loop/LoopAccess.h"
 #include "Patches.h"
+#include "epifuse/Codegen/Emit/Parts.h"
 #include "epifuse/Codegen/Emit/Views.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -44,7 +45,7 @@ public:
     productThreads = select(splitsPatches, 1, threads);
     emitIf(b, work.rows > 0, [&] {
       emitWithThreads(
-          outer.getScratch(), select(splitsPatches, threads, 1), [&] {
+          b, outer.getScratch(), select(splitsPatches, threads, 1), [&] {
             emitShares(b, symbol, work, [&](const Share &share) {
               // Equal bands in whole tiles, so that the last is no sliver.
               Index count = max(share.endRow - share.firstRow, 1);
@@ -61,15 +62,6 @@ public:
 
 private:
   using Transform = Values (*)(Emitter &, const Vectors &, ArrayRef<Value>);
-
-  void emitWithThreads(Value scratch, Index count, function_ref<void()> body) {
-    auto inner =
-        StepsOp::create(b, scratch, outer.getScratchBytes(), outer.getThreads(),
-                        count.get(b), outer.getFailure());
-    b.createBlock(&inner.getRegion());
-    body();
-    b.setInsertionPointAfter(inner);
-  }
 
   Value viewOf(const Transformed &array, Index patches, Value scratch) {
     return makeView(b, advanceBytes(b, scratch, array.offset), b.getF32Type(),
@@ -223,7 +215,7 @@ private:
 
     emitOutlined(b, symbol + ".image",
                  [&] { transformImage(first, count, points, scratch); });
-    emitWithThreads(advanceBytes(b, scratch, layout.bytes), productThreads,
+    emitWithThreads(b, advanceBytes(b, scratch, layout.bytes), productThreads,
                     [&] {
                       cast<StepOpInterface>(b.clone(*op.getProduct(), arrays))
                           .tile(target, partSymbol(symbol, 0));
