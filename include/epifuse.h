@@ -183,7 +183,9 @@ void epifuse_free(epifuse_kernel *kernel);
 enum {
   EPIFUSE_EMIT_OBJECT = 0,
   EPIFUSE_EMIT_ASSEMBLY = 1,
-  EPIFUSE_EMIT_EXPLANATION = 2
+  EPIFUSE_EMIT_EXPLANATION = 2,
+  /* With every step in full, however many there are. */
+  EPIFUSE_EMIT_VERBOSE_EXPLANATION = 3
 };
 
 typedef struct epifuse_emit_options {

@@ -139,12 +139,13 @@ Expected<Emitted> emit(const Kernel &kernel,
     return error;
 
   Emitted emitted;
-  if (given.kind == EPIFUSE_EMIT_EXPLANATION) {
+  bool verbose = given.kind == EPIFUSE_EMIT_VERBOSE_EXPLANATION;
+  if (verbose || given.kind == EPIFUSE_EMIT_EXPLANATION) {
     Expected<Explanation> explanation = explain(*program, options);
     if (!explanation)
       return explanation.takeError();
     llvm::raw_string_ostream stream(emitted.contents);
-    print(stream, *explanation);
+    print(stream, *explanation, verbose);
     return emitted;
   }
   if (given.kind == EPIFUSE_EMIT_ASSEMBLY)

@@ -1,5 +1,5 @@
 epifuse_library(EpifuseReports
-  SOURCES Assembly.cpp Describe.cpp Explain.cpp Header.cpp KernelName.cpp
+  SOURCES Assembly.cpp Describe.cpp Explain.cpp Header.cpp KernelName.cpp StepLines.cpp
   LINK EpifuseSupport EpifuseTarget)
 
 epifuse_library(EpifusePipeline
@@ -8,5 +8,5 @@ epifuse_library(EpifusePipeline
        EpifuseTensorTransforms)
 
 epifuse_library(EpifuseDriver
-  SOURCES Compiler.cpp MachineCode.cpp StepReports.cpp
+  SOURCES Compiler.cpp GivenSizes.cpp MachineCode.cpp NodeNames.cpp StepReports.cpp
   LINK EpifusePipeline MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation)

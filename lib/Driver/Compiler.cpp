@@ -3,9 +3,11 @@
 #include "MachineCode.h"
 #include "StepReports.h"
 #include "epifuse/Dialect/Interface.h"
+#include "epifuse/Driver/GivenSizes.h"
 #include "epifuse/Driver/Pipeline.h"
 #include "epifuse/Frontend/ProgramFile.h"
 #include "epifuse/Support/Error.h"
+#include "epifuse/Support/Progress.h"
 #include "epifuse/Transforms/ProgramPasses.h"
 #include "epifuse/Weights/Embed.h"
 
@@ -127,27 +129,36 @@ LogicalResult Compilation::placeWeights() {
 }
 
 LogicalResult Compilation::bringToBuffers(Stage last) {
-  auto reach = [&](Stage stage) {
+  auto reach = [&](Stage stage, StringRef work) {
+    Activity activity(work);
     return runStages(module, stage, stage, options);
   };
   function().setName(options.name);
   if (last < Stage::Fused)
     return success();
-  if (failed(reach(Stage::Fused)))
+  if (failed(reach(Stage::Fused, "Fusing")))
     return failure();
   kernel.signature = readSignature(function());
   if (last < Stage::Planned)
     return success();
 
-  StepReporter reporter(function());
-  if (failed(reach(Stage::Planned)) || failed(reporter.report(kernel)))
+  StepReporter reporter(function(), program);
+  if (failed(reach(Stage::Planned, "Planning")) ||
+      failed(reporter.report(kernel)))
     return failure();
   if (last < Stage::Buffers)
     return success();
-  if (failed(reach(Stage::Buffers)))
+  if (options.exampleSizes) {
+    kernel.exampleSizes =
+        chooseExampleSizes(kernel.signature, *options.exampleSizes);
+    kernel.exampleWorkspace = boundWorkspace(function(), kernel.exampleSizes);
+  }
+  if (failed(reach(Stage::Buffers, "Finding equal steps")))
     return failure();
-  reporter.addSymbols(function(), kernel.steps);
+  StepReporter::addCode(function(), kernel);
+  kernel.marksSteps = options.marksSteps && markSteps(function());
   readBufferInterface();
+  Activity activity("Placing the weights");
   return placeWeights();
 }
 
@@ -158,6 +169,7 @@ llvm::Error Compilation::run() {
 
   std::string output;
   if (printsMlir) {
+    Activity activity("Generating code");
     if (failed(runStages(module, Stage::Tiled, options.stage, options)))
       return llvm::createStringError("internal error: " +
                                      diagnostics.takeText());
@@ -194,6 +206,7 @@ llvm::Expected<CompiledKernel> compile(const Program &program,
   if (!target)
     return target.takeError();
 
+  Activity activity("Reading the program");
   DialectRegistry registry;
   registerDialects(registry);
   registerBuiltinDialectTranslation(registry);
@@ -207,10 +220,13 @@ llvm::Expected<CompiledKernel> compile(const Program &program,
     return module.takeError();
 
   CompiledKernel kernel{.target = *target};
-  if (options.quantize)
+  if (options.quantize) {
+    Activity rounding("Quantizing the weights");
     if (llvm::Error error = quantizeWeights(**module, *options.quantize)
                                 .moveInto(kernel.quantized))
       return error;
+  }
+  Activity compiling("Compiling");
   if (llvm::Error error =
           Compilation(program, context, **module, options, kernel).run())
     return error;

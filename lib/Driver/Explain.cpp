@@ -2,6 +2,10 @@
 
 #include "Assembly.h"
 #include "epifuse/Driver/Describe.h"
+#include "epifuse/Driver/StepLines.h"
+#include "epifuse/Frontend/OperandNames.h"
+#include "epifuse/Support/Progress.h"
+#include "epifuse/Support/Text.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -20,12 +24,17 @@ Expected<Explanation> epifuse::explain(const Program &program,
   options.output = OutputKind::Object;
   options.weights = WeightPlace::ObjectIfTheyFit;
   options.keepsAssembly = true;
+  if (!options.exampleSizes)
+    options.exampleSizes.emplace();
   Expected<CompiledKernel> compiled = compile(program, options);
   if (!compiled)
     return compiled.takeError();
 
   Explanation explanation = {.source = program.source,
+                             .isOfFile = isProgramFile(program),
+                             .hasSizes = !options.exampleSizes->empty(),
                              .kernel = std::move(*compiled)};
+  Activity activity("Reading the assembly");
   CompiledKernel &kernel = explanation.kernel;
   for (StepReport &step : kernel.steps)
     llvm::erase_if(step.variants, [&](const VariantReport &variant) {
@@ -160,34 +169,93 @@ static void printMemory(llvm::raw_ostream &stream,
     stream << "grows with the workspace\n";
 }
 
-void epifuse::print(llvm::raw_ostream &stream, const Explanation &explanation) {
-  const CompiledKernel &kernel = explanation.kernel;
-  const Signature &signature = kernel.signature;
-  stream << explanation.source << "\n";
-  field(stream, "target") << describeTarget(kernel.target) << "\n";
-  field(stream, "code size") << kernel.codeBytes << " bytes, and "
-                             << kernel.constantBytes << " of constants\n";
-  field(stream, "workspace");
-  if (signature.workspaceMax)
-    stream << "at most " << *signature.workspaceMax << " bytes a thread\n";
-  else
-    stream << "grows with the sizes; see " << signature.name
-           << "_workspace_size\n";
-  printMemory(stream, kernel);
-  if (kernel.quantized)
-    print(stream << "\n", *kernel.quantized);
+/// Such as "12.6 M".
+static std::string describeCount(double count) {
+  if (count < 1000)
+    return formatv("{0:F0}", count);
+  StringRef prefixes = "kMGTPE";
+  for (count /= 1000; count >= 999.95 && prefixes.size() > 1; count /= 1000)
+    prefixes = prefixes.drop_front();
+  return formatv("{0:F1} {1}", count, prefixes.front());
+}
 
+static uint64_t weightBytes(const CompiledKernel &kernel) {
+  uint64_t bytes = 0;
+  for (const StepCall &call : kernel.calls)
+    bytes += call.weightBytes;
+  return bytes;
+}
+
+static void printTotals(llvm::raw_ostream &stream, const CompiledKernel &kernel,
+                        llvm::ArrayRef<StepLine> lines) {
+  stream << "\nOne call with "
+         << printable(describeSizes(kernel.exampleSizes, kernel.signature))
+         << "\n";
+  field(stream, "steps") << kernel.calls.size() << " in all, " << lines.size()
+                         << " distinct\n";
+  field(stream, "work") << formatv(
+      "{0:F0} multiply-adds\n", countMultiplyAdds(lines, kernel.exampleSizes));
+  field(stream, "weights") << weightBytes(kernel) << " bytes\n";
+  field(stream, "workspace");
+  if (kernel.exampleWorkspace)
+    stream << "at most " << *kernel.exampleWorkspace
+           << " bytes on one thread\n";
+  else
+    stream << "more than any memory holds\n";
+}
+
+static std::string describeExtents(const StepReport &step,
+                                   llvm::ArrayRef<int64_t> sizes) {
+  if (step.extents.empty())
+    return "1";
+  auto describe = [&](const Extent &extent) {
+    return llvm::itostr(std::max<int64_t>(extent.evaluate(sizes), 0));
+  };
+  return (step.isRecurrent ? describe(step.repeats) + " times " : "") +
+         llvm::join(llvm::map_range(step.extents, describe), "x");
+}
+
+static void printLines(llvm::raw_ostream &stream, const CompiledKernel &kernel,
+                       llvm::ArrayRef<StepLine> lines) {
+  llvm::ArrayRef<int64_t> sizes = kernel.exampleSizes;
+  double total = countMultiplyAdds(lines, sizes);
+  std::vector<TableRow> rows = {{"Step", "Runs", "Work", "Share", "Weights",
+                                 "Computes", "Extents", "Nodes"}};
+  for (const StepLine &line : lines) {
+    double work = line.multiplyAdds(sizes);
+    auto weights = static_cast<double>(line.weightBytes);
+    rows.push_back(
+        {line.numbers, llvm::utostr(line.calls.size()),
+         work == 0 ? "-" : describeCount(work),
+         work == 0 ? "-" : describeShare(work, total),
+         weights == 0 ? "-"
+                      : describeCount(weights) + (weights < 1000 ? " B" : "B"),
+         line.computes,
+         line.leader ? describeExtents(*line.leader, sizes) : "-", line.label});
+  }
+  stream << "\n"
+         << llvm::join(alignColumns(rows, /*numbers=*/5), "\n")
+         << "\n\nWork and weights are those of all runs, and extents and nodes "
+            "those of the first.\n--verbose prints every step in full.\n";
+}
+
+static void printSteps(llvm::raw_ostream &stream,
+                       const Explanation &explanation, bool namesNodes) {
+  const CompiledKernel &kernel = explanation.kernel;
   llvm::StringMap<size_t> firstWithCode;
   llvm::DenseMap<unsigned, size_t> firstOfRows;
   for (auto [index, step] : llvm::enumerate(kernel.steps)) {
-    stream << "\nStep " << index + 1 << ": " << step.summary << "\n";
+    stream << "\nStep " << index + 1 << ": " << printable(step.summary) << "\n";
+    if (namesNodes && !step.nodes.empty())
+      field(stream, "nodes") << printable(llvm::join(step.nodes, ", ")) << "\n";
     if (step.rowsStep) {
       auto [opener, opens] = firstOfRows.try_emplace(*step.rowsStep, index);
-      field(stream, "bands");
+      field(stream, step.isRecurrent ? "repeated" : "bands");
       if (opens)
         stream << step.rowsSummary << "\n";
       else
-        stream << "those of step " << opener->second + 1 << "\n";
+        stream << (step.isRecurrent ? "together with step " : "those of step ")
+               << opener->second + 1 << "\n";
     }
     auto [first, isNew] = firstWithCode.try_emplace(step.symbol, index);
     if (!isNew)
@@ -204,6 +272,36 @@ void epifuse::print(llvm::raw_ostream &stream, const Explanation &explanation) {
     if (!step.reason.empty() && !step.rowsStep)
       field(stream, "not fused") << step.reason << "\n";
   }
+}
+
+void epifuse::print(llvm::raw_ostream &stream, const Explanation &explanation,
+                    bool verbose) {
+  constexpr size_t kFewSteps = 8;
+  const CompiledKernel &kernel = explanation.kernel;
+  const Signature &signature = kernel.signature;
+  stream << explanation.source << "\n";
+  field(stream, "target") << describeTarget(kernel.target) << "\n";
+  field(stream, "code size") << kernel.codeBytes << " bytes, and "
+                             << kernel.constantBytes << " of constants\n";
+  field(stream, "workspace");
+  if (signature.workspaceMax)
+    stream << "at most " << *signature.workspaceMax << " bytes a thread\n";
+  else
+    stream << "grows with the sizes; see " << signature.name
+           << "_workspace_size\n";
+  printMemory(stream, kernel);
+  if (kernel.quantized)
+    print(stream << "\n", *kernel.quantized);
+
+  bool isModel = kernel.steps.size() > kFewSteps;
+  std::vector<StepLine> lines = listDistinctSteps(kernel);
+  if (isModel || explanation.hasSizes)
+    printTotals(stream, kernel, lines);
+  if (isModel && !verbose)
+    printLines(stream, kernel, lines);
+  else
+    printSteps(stream, explanation,
+               verbose && (isModel || explanation.isOfFile));
 }
 
 static json::Value describeVariant(const StepReport &step,
@@ -228,13 +326,19 @@ json::Value epifuse::toJSON(const Explanation &explanation) {
   const CompiledKernel &kernel = explanation.kernel;
   json::Array steps;
   for (const StepReport &step : kernel.steps) {
-    json::Object object{{"symbol", step.symbol},
-                        {"products", step.products},
-                        {"extents", step.extentNames},
-                        {"operations", step.operations}};
+    json::Object object{
+        {"symbol", step.symbol},
+        {"kind", step.kind},
+        {"nodes", json::Array(llvm::map_range(step.nodes, json::fixUTF8))},
+        {"products", step.products},
+        {"extents", step.extentNames},
+        {"operations", step.operations}};
     if (step.rowsStep)
       object["rows"] = json::Object{{"step", *step.rowsStep},
                                     {"skips_hidden_keys", step.skipsHidden}};
+    if (step.isRecurrent)
+      object["time_steps"] =
+          json::fixUTF8(kernel.signature.describe(step.repeats));
     if (step.winogradPatch)
       object["winograd_patch"] = step.winogradPatch;
     if (step.products == 0) {
@@ -263,16 +367,34 @@ json::Value epifuse::toJSON(const Explanation &explanation) {
                                        {"depth", layer.depth},
                                        {"columns", layer.columns},
                                        {"error", layer.error}});
-  return json::Object{{"program", json::fixUTF8(explanation.source)},
-                      {"target", kernel.target.instructions.name},
-                      {"cpu", kernel.target.tuneCpu},
-                      {"vector_bits", kernel.target.tuning.vectorBits},
-                      {"code_bytes", kernel.codeBytes},
-                      {"constant_bytes", kernel.constantBytes},
-                      {"workspace_max", kernel.signature.workspaceMax},
-                      {"stack_bytes", stackBytes(kernel)},
-                      {"flash_bytes", flashBytes(kernel)},
-                      {"ram_bytes", ramBytes(kernel)},
-                      {"quantized", std::move(quantized)},
-                      {"steps", std::move(steps)}};
+  std::vector<StepLine> lines = listDistinctSteps(kernel);
+  json::Array distinct;
+  for (const StepLine &line : lines) {
+    json::Object object = toJSON(line);
+    object["multiply_adds"] = line.multiplyAdds(kernel.exampleSizes);
+    object["weight_bytes"] = line.weightBytes;
+    distinct.push_back(std::move(object));
+  }
+  json::Object sizes;
+  for (auto [name, value] :
+       llvm::zip_equal(kernel.signature.sizes, kernel.exampleSizes))
+    sizes[json::fixUTF8(name)] = value;
+  return json::Object{
+      {"program", json::fixUTF8(explanation.source)},
+      {"target", kernel.target.instructions.name},
+      {"cpu", kernel.target.tuneCpu},
+      {"vector_bits", kernel.target.tuning.vectorBits},
+      {"code_bytes", kernel.codeBytes},
+      {"constant_bytes", kernel.constantBytes},
+      {"workspace_max", kernel.signature.workspaceMax},
+      {"stack_bytes", stackBytes(kernel)},
+      {"flash_bytes", flashBytes(kernel)},
+      {"ram_bytes", ramBytes(kernel)},
+      {"quantized", std::move(quantized)},
+      {"sizes", std::move(sizes)},
+      {"multiply_adds", countMultiplyAdds(lines, kernel.exampleSizes)},
+      {"weight_bytes", weightBytes(kernel)},
+      {"workspace_bytes", kernel.exampleWorkspace},
+      {"distinct_steps", std::move(distinct)},
+      {"steps", std::move(steps)}};
 }

@@ -2,8 +2,10 @@
 
 #include "epifuse/Driver/Pipeline.h"
 #include "epifuse/Support/Parallel.h"
+#include "epifuse/Support/Progress.h"
 #include "epifuse/Target/Assembler.h"
 #include "epifuse/Target/CodeGen.h"
+#include "epifuse/Transforms/ProgramPasses.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -120,7 +122,11 @@ static void onAllCores(MLIRContext &context, size_t count,
   llvm::SingleThreadExecutor idle(llvm::hardware_concurrency(1));
   if (count > 1)
     context.setThreadPool(idle);
-  forEachOnAllCores(count, task);
+  Activity activity("Generating code", count);
+  forEachOnAllCores(count, [&](size_t number) {
+    task(number);
+    activity.advance();
+  });
   context.disableMultithreading();
 }
 
@@ -145,7 +151,8 @@ static llvm::Error inspectObject(StringRef bytes, CompiledKernel &kernel) {
     StringRef name = llvm::cantFail(symbol.getName());
     if ((llvm::cantFail(symbol.getFlags()) &
          llvm::object::SymbolRef::SF_Undefined) &&
-        name != "memcpy" && name != "memset")
+        name != "memcpy" && name != "memset" &&
+        !(kernel.marksSteps && name == kLapSymbol))
       return llvm::createStringError("internal error: the kernel would call " +
                                      name);
   }
@@ -203,6 +210,7 @@ llvm::Expected<std::string> generateCode(ModuleOp module,
   }
   if (options.keepsAssembly)
     kernel.assembly = llvm::join(codes, "");
+  Activity activity("Assembling");
   llvm::Expected<std::string> output =
       assembles ? assemble(codes, kernel.target) : std::move(codes.front());
   if (output && isObject)

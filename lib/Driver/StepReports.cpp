@@ -1,7 +1,10 @@
 #include "StepReports.h"
 
+#include "NodeNames.h"
+#include "epifuse/Dialect/KernelOps.h"
 #include "epifuse/Dialect/Loops.h"
 #include "epifuse/Transforms/SizeAnalysis.h"
+#include "epifuse/Weights/Store.h"
 
 using namespace mlir;
 
@@ -19,7 +22,8 @@ static ArrayAttr nameOperations(StepOpInterface step) {
   return ArrayAttr::get(step->getContext(), names);
 }
 
-StepReporter::StepReporter(func::FuncOp function) : function(function) {
+StepReporter::StepReporter(func::FuncOp function, const Program &program)
+    : function(function), program(program) {
   function.walk([](StepOpInterface step) {
     if (step->getRegion(0).getOps<StepOpInterface>().empty())
       step->setAttr(kOperationsAttr, nameOperations(step));
@@ -54,26 +58,29 @@ LogicalResult StepReporter::report(CompiledKernel &kernel) {
   FailureOr<InferredShapes> shapes = InferredShapes::of(function);
   if (failed(shapes))
     return failure();
-  auto add = [&](StepOpInterface step, unsigned number, StepReport report) {
+  auto add = [&](StepOpInterface step, StepReport report) {
     auto names = cast_if_present<ArrayAttr>(step->removeAttr(kOperationsAttr));
     for (StringRef name :
          (names ? names : nameOperations(step)).getAsValueRange<StringAttr>())
       report.operations.push_back(name.str());
+    report.nodes =
+        nameNodes(step, report.products > 0 || report.isDepthwise, program);
     report.groups = countGroups(step, *shapes);
     if (report.extension && report.extension->isBeyondQemu)
       kernel.target.instructions.emulator = "";
     kernel.steps.push_back(std::move(report));
-    numbers.push_back(number);
+    ++kernel.calls.back().stepCount;
   };
   for (auto [number, step] :
        llvm::enumerate(function.getOps<StepOpInterface>())) {
+    kernel.calls.push_back({.firstStep = kernel.steps.size()});
     SymbolicShape extents = shapes->extentsOf(step);
     StepReport whole = describe(step, extents, kernel);
     auto parts = step->getRegion(0).getOps<StepOpInterface>();
     // Planning may add a copy, which is no step of the user's program.
     if (parts.empty() &&
         (step->hasAttr(kOperationsAttr) || !whole.reason.empty()))
-      add(step, number, whole);
+      add(step, whole);
     whole.rowsStep = number;
     for (auto [position, part] : llvm::enumerate(parts)) {
       whole.symbol = partSymbol("", position);
@@ -88,18 +95,30 @@ LogicalResult StepReporter::report(CompiledKernel &kernel) {
               array ? cast<ShapedType>(array.getType()).getDimSize(dimension)
                     : 1);
       }
-      add(part, number, describe(part, own, kernel, whole));
+      add(part, describe(part, own, kernel, whole));
     }
   }
   return success();
 }
 
-void StepReporter::addSymbols(func::FuncOp entry,
-                              MutableArrayRef<StepReport> steps) const {
-  auto calls = llvm::to_vector(entry.getOps<func::CallOp>());
-  for (auto [number, step] : llvm::zip_equal(numbers, steps))
-    step.symbol.insert(0, calls.empty() ? stepSymbol(entry.getName(), number)
-                                        : calls[number].getCallee().str());
+void StepReporter::addCode(func::FuncOp entry, CompiledKernel &kernel) {
+  for (auto [number, call] : llvm::enumerate(kernel.calls))
+    call.symbol = stepSymbol(entry.getName(), number);
+  // A constant is named just before the first step that reads it.
+  DenseSet<std::pair<Attribute, Attribute>> named;
+  auto next = kernel.calls.begin();
+  for (Operation &op : entry.getOps()) {
+    if (auto call = dyn_cast<func::CallOp>(op))
+      (next++)->symbol = call.getCallee();
+    else if (auto weight = dyn_cast<WeightOp>(op);
+             weight &&
+             named.insert({weight.getValue(), weight.getPanelsAttr()}).second)
+      next->weightBytes += WeightStore::of(weight).size();
+  }
+  for (const StepCall &call : kernel.calls)
+    for (StepReport &step :
+         MutableArrayRef(kernel.steps).slice(call.firstStep, call.stepCount))
+      step.symbol.insert(0, call.symbol);
 }
 
 } // namespace epifuse

@@ -14,17 +14,15 @@ class StepReporter {
 public:
   /// Notes the steps of a function that has just been fused, while their
   /// activations still have their names.
-  explicit StepReporter(mlir::func::FuncOp function);
+  StepReporter(mlir::func::FuncOp function, const Program &program);
   /// Sets the kernel's steps, once they are planned.
   mlir::LogicalResult report(CompiledKernel &kernel);
-  /// Says where the code of each is, once the kernel is bufferized.
-  void addSymbols(mlir::func::FuncOp entry,
-                  llvm::MutableArrayRef<StepReport> steps) const;
+  /// Finds the code and the weights of each, once the kernel is bufferized.
+  static void addCode(mlir::func::FuncOp entry, CompiledKernel &kernel);
 
 private:
   mlir::func::FuncOp function;
-  /// The place of each reported step among all. Planning may add copies.
-  std::vector<unsigned> numbers;
+  const Program &program;
 };
 
 } // namespace epifuse

@@ -3,6 +3,9 @@
 #include "Importers.h"
 #include "epifuse/Frontend/OnnxModel.h"
 #include "epifuse/Frontend/OperandNames.h"
+#include "epifuse/Support/Signature.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 using llvm::Error;
 using llvm::Expected;
@@ -53,6 +56,17 @@ Error restoreSnapshot(Program &program, ReadOnlyFile contents,
                   files = std::move(dataFiles);
                   return Error::success();
                 });
+}
+
+Expected<bool> fileTakesOperand(const Program &program, llvm::StringRef name) {
+  if (!isOnnxFile(program))
+    return name.consume_front("arg") && llvm::all_of(name, llvm::isDigit);
+  Expected<const ProgramFile &> file = openProgramFile(program);
+  if (!file)
+    return file.takeError();
+  return llvm::any_of(file->model->graph().input(), [&](const auto &input) {
+    return input.name() == name || identifierFor(input.name()) == name;
+  });
 }
 
 Expected<std::vector<std::string>> findDataFiles(const Program &program) {

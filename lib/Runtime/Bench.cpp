@@ -1,74 +1,25 @@
 #include "epifuse/Runtime/Bench.h"
 
+#include "PeakLoop.h"
+#include "ProfileTable.h"
+#include "Shim.h"
 #include "ShimBuilder.h"
 #include "epifuse/Runtime/HostKernel.h"
 #include "epifuse/Runtime/LoadedObjects.h"
-
-#include "llvm/ADT/SmallVectorExtras.h"
-#include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/Module.h"
+#include "epifuse/Support/Progress.h"
 
 #include <chrono>
 
 using namespace epifuse;
 using llvm::Error;
 using llvm::Expected;
-using llvm::Value;
 
-static constexpr llvm::StringLiteral kPeakSymbol = "epifuse.peak";
-static constexpr int64_t kPeakRounds = 1 << 14;
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
 
-/// Works on the first floats of `scratch`. Returns its multiply-adds.
-using PeakLoop = int64_t(float *scratch);
-
-/// Independent chains of multiply-adds in nearly all the vector registers.
-static void addPeakLoop(llvm::Module &module, const InstructionSet &set) {
-  llvm::LLVMContext &context = module.getContext();
-  llvm::IRBuilder<> builder(context);
-  auto *function = llvm::Function::Create(
-      llvm::FunctionType::get(builder.getInt64Ty(), builder.getPtrTy(), false),
-      llvm::Function::ExternalLinkage, kPeakSymbol, module);
-  auto *entry = llvm::BasicBlock::Create(context, "", function);
-  auto *loop = llvm::BasicBlock::Create(context, "", function);
-  auto *exit = llvm::BasicBlock::Create(context, "", function);
-  auto lanes = llvm::ElementCount::get(set.lanes, set.scalable);
-  auto *type = llvm::VectorType::get(builder.getFloatTy(), lanes);
-  Value *scratch = function->getArg(0);
-  llvm::Align align(sizeof(float));
-
-  // Volatile accesses keep LLVM from seeing that the chains are equal.
-  builder.SetInsertPoint(entry);
-  auto load = [&] {
-    return builder.CreateAlignedLoad(type, scratch, align, true);
-  };
-  Value *factor = load();
-  llvm::SmallVector<Value *> sums(set.vectorRegisters * 3 / 4);
-  for (Value *&sum : sums)
-    sum = load();
-  builder.CreateBr(loop);
-
-  builder.SetInsertPoint(loop);
-  auto carry = [&](Value *first) {
-    llvm::PHINode *phi = builder.CreatePHI(first->getType(), 2);
-    phi->addIncoming(first, entry);
-    return phi;
-  };
-  llvm::PHINode *rounds = carry(builder.getInt64(kPeakRounds));
-  for (auto [sum, phi] : llvm::zip(sums, llvm::map_to_vector(sums, carry))) {
-    sum = builder.CreateFMA(factor, factor, phi);
-    phi->addIncoming(sum, loop);
-  }
-  Value *left = builder.CreateSub(rounds, builder.getInt64(1));
-  rounds->addIncoming(left, loop);
-  builder.CreateCondBr(builder.CreateIsNotNull(left), loop, exit);
-
-  builder.SetInsertPoint(exit);
-  for (Value *sum : sums)
-    builder.CreateAlignedStore(sum, scratch, align, true);
-  builder.CreateRet(
-      builder.CreateMul(builder.CreateElementCount(builder.getInt64Ty(), lanes),
-                        builder.getInt64(kPeakRounds * sums.size())));
-}
+/// The turns go on until there have been this many, for this long.
+constexpr int kLeastRounds = 3;
+constexpr double kLeastSeconds = 0.6;
 
 namespace {
 /// One of the things that take turns.
@@ -76,11 +27,10 @@ struct Contender {
   /// A batch that is too short for the clock does not count, and grows.
   double takeTurn() {
     while (true) {
-      auto start = std::chrono::steady_clock::now();
+      auto start = Clock::now();
       for (size_t i = 0; i < calls; ++i)
         call();
-      std::chrono::duration<double> time =
-          std::chrono::steady_clock::now() - start;
+      Seconds time = Clock::now() - start;
       if (time.count() >= 2e-3) {
         best = std::min(best, time.count() / static_cast<double>(calls));
         return time.count();
@@ -93,13 +43,68 @@ struct Contender {
   size_t calls = 1;
   double best = std::numeric_limits<double>::infinity();
 };
+
+/// Adds up the time between the marks of a kernel, while it `isRunning`.
+struct Stopwatch {
+  void lap(size_t finished) {
+    if (!isRunning)
+      return;
+    Clock::time_point now = Clock::now();
+    if (finished > 0)
+      sums[finished - 1] += now - last;
+    last = now;
+  }
+
+  /// The average of each step over some calls.
+  std::vector<double> measure(size_t steps, size_t calls,
+                              llvm::function_ref<void()> call) {
+    sums.assign(steps, {});
+    isRunning = true;
+    for (size_t i = 0; i < calls; ++i)
+      call();
+    isRunning = false;
+    std::vector<double> averages;
+    for (Clock::duration sum : sums)
+      averages.push_back(Seconds(sum).count() / static_cast<double>(calls));
+    return averages;
+  }
+
+  bool isRunning = false;
+  Clock::time_point last;
+  std::vector<Clock::duration> sums;
+};
 } // namespace
+
+/// Each step's fastest turn, less what reading the clock takes.
+static std::vector<double> timeSteps(Stopwatch &stopwatch, size_t steps,
+                                     const Contender &kernel) {
+  std::vector<double> best(steps, std::numeric_limits<double>::infinity());
+  double idle = std::numeric_limits<double>::infinity();
+  Clock::time_point start = Clock::now();
+  for (int round = 0; round < kLeastRounds ||
+                      Seconds(Clock::now() - start).count() < kLeastSeconds;
+       ++round) {
+    std::vector<double> turn =
+        stopwatch.measure(steps, kernel.calls, kernel.call);
+    for (auto [least, seconds] : llvm::zip_equal(best, turn))
+      least = std::min(least, seconds);
+    idle = std::min(idle, stopwatch.measure(1, 256, [&] {
+      stopwatch.lap(0);
+      stopwatch.lap(1);
+    })[0]);
+  }
+  for (double &seconds : best)
+    seconds = std::max(seconds - idle, 0.0);
+  return best;
+}
 
 /// A call that has been made once, so that it is known to succeed.
 static Expected<HostCall> warmUp(const CompiledKernel &kernel,
                                  const Binding &binding,
-                                 const ThreadPool &threads) {
-  Expected<HostKernel> loaded = HostKernel::load(kernel);
+                                 const ThreadPool &threads,
+                                 Stopwatch &stopwatch) {
+  Expected<HostKernel> loaded = HostKernel::load(
+      kernel, [&stopwatch](size_t finished) { stopwatch.lap(finished); });
   if (!loaded)
     return loaded.takeError();
   Expected<HostCall> call = HostCall::prepare(*loaded, binding, threads);
@@ -113,6 +118,7 @@ static Expected<HostCall> warmUp(const CompiledKernel &kernel,
 Expected<Timing> epifuse::bench(const CompiledKernel &fused,
                                 const CompiledKernel &unfused,
                                 const Binding &binding, unsigned threads) {
+  Activity activity("Timing");
   Expected<std::string> object =
       buildObject(fused.target, [&](llvm::Module &module) {
         addPeakLoop(module, fused.target.instructions);
@@ -120,28 +126,28 @@ Expected<Timing> epifuse::bench(const CompiledKernel &fused,
   if (!object)
     return object.takeError();
   LoadedObjects objects;
-  PeakLoop *peakLoop = nullptr;
+  ShimPeak *peakLoop = nullptr;
   if (Error error = objects.load({*object}))
     return error;
-  if (Error error = objects.find(kPeakSymbol, peakLoop))
+  if (Error error = objects.find(SHIM_PEAK, peakLoop))
     return error;
 
   ThreadPool pool(threads);
-  Expected<HostCall> fusedCall = warmUp(fused, binding, pool);
+  Stopwatch stopwatch;
+  Expected<HostCall> fusedCall = warmUp(fused, binding, pool, stopwatch);
   if (!fusedCall)
     return fusedCall.takeError();
-  Expected<HostCall> unfusedCall = warmUp(unfused, binding, pool);
+  Expected<HostCall> unfusedCall = warmUp(unfused, binding, pool, stopwatch);
   if (!unfusedCall)
     return unfusedCall.takeError();
 
-  // Room for the longest vector that any instruction set allows.
-  std::vector<float> scratch(65536 / 32);
-  int64_t peakMultiplyAdds = 0;
+  std::vector<float> scratch(ShimPeakFloats);
+  size_t peakMultiplyAdds = 0;
   Contender peak = {[&] { peakMultiplyAdds = peakLoop(scratch.data()); }};
   Contender withFusion = {[&] { llvm::cantFail(fusedCall->run()); }};
   Contender withoutFusion = {[&] { llvm::cantFail(unfusedCall->run()); }};
   double elapsed = 0;
-  for (int round = 0; round < 3 || elapsed < 0.6; ++round)
+  for (int round = 0; round < kLeastRounds || elapsed < kLeastSeconds; ++round)
     for (Contender *contender : {&withFusion, &withoutFusion, &peak})
       elapsed += contender->takeTurn();
 
@@ -151,11 +157,34 @@ Expected<Timing> epifuse::bench(const CompiledKernel &fused,
                    .peakFlopsPerSecond = 2.0 * pool.count() *
                                          static_cast<double>(peakMultiplyAdds) /
                                          peak.best};
-  for (const StepReport &step : fused.steps) {
-    double flops = 2.0 * step.products;
-    for (const Extent &extent : step.extents)
-      flops *= static_cast<double>(extent.evaluate(binding.sizes));
-    timing.flops += flops;
+  std::vector<double> seconds;
+  if (fused.marksSteps)
+    seconds = timeSteps(stopwatch, fused.calls.size(), withFusion);
+  else if (fused.calls.size() == 1)
+    seconds = {timing.seconds};
+  for (StepLine &line : listDistinctSteps(fused)) {
+    StepTiming step = {.flops = 2 * line.multiplyAdds(binding.sizes)};
+    timing.flops += step.flops;
+    if (seconds.empty())
+      continue;
+    for (size_t call : line.calls)
+      step.seconds += seconds[call];
+    step.line = std::move(line);
+    timing.steps.push_back(std::move(step));
   }
   return timing;
+}
+
+void epifuse::printProfile(const Timing &timing) {
+  std::vector<StepLine> steps;
+  for (const StepTiming &step : timing.steps)
+    steps.push_back(step.line);
+  std::vector<std::string> labels = labelProfile(steps);
+  std::vector<ProfileLine> lines;
+  for (auto [step, label] : llvm::zip(timing.steps, llvm::drop_begin(labels)))
+    lines.push_back({label.c_str(), static_cast<float>(step.seconds),
+                     static_cast<float>(step.flops)});
+  writeProfile([](const char *text) { llvm::outs() << text; },
+               labels.front().c_str(), lines.data(), lines.size(),
+               static_cast<float>(timing.peakFlopsPerSecond));
 }

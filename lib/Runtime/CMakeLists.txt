@@ -2,8 +2,8 @@ add_subdirectory(Harness)
 
 epifuse_library(EpifuseRuntime
   SOURCES Bench.cpp Binding.cpp EmulatedCpu.cpp HostKernel.cpp
-          JobBuilder.cpp Linker.cpp LoadedObjects.cpp Machine.cpp ScratchFolder.cpp
-          ShimBuilder.cpp ThreadPool.cpp
+          JobBuilder.cpp Linker.cpp LoadedObjects.cpp Machine.cpp PeakLoop.cpp
+          ScratchFolder.cpp ShimBuilder.cpp ThreadPool.cpp
   LINK EpifuseDriver EpifuseReports lldCommon lldELF)
 # A pool that runs out of memory as it starts must join the threads that it has.
 set_source_files_properties(ThreadPool.cpp PROPERTIES

@@ -2,7 +2,10 @@
 
 #include "LinkedKernel.h"
 #include "ShimBuilder.h"
+#include "epifuse/Support/Progress.h"
 
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/Module.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace epifuse;
@@ -37,14 +40,50 @@ llvm::Error LinkedKernel::loadWeights(const Contents &file) {
   return llvm::Error::success();
 }
 
-struct HostKernel::Code : LinkedKernel {};
+struct HostKernel::Code : LinkedKernel {
+  Lap lap;
+};
 
-llvm::Expected<HostKernel> HostKernel::load(const CompiledKernel &kernel) {
-  llvm::Expected<std::string> shim = buildObject(
-      kernel.target, [&](llvm::Module &module) { addShim(module, kernel); });
+static void forwardLap(const HostKernel::Lap *lap, int32_t finishedSteps) {
+  if (*lap)
+    (*lap)(finishedSteps);
+}
+
+/// Adds the ShimLap of Shim.h, with the addresses of this process in it.
+static void addLap(llvm::Module &module, const HostKernel::Lap &lap) {
+  llvm::IRBuilder<> builder(module.getContext());
+  auto *function = llvm::Function::Create(
+      llvm::FunctionType::get(builder.getVoidTy(), builder.getInt32Ty(), false),
+      llvm::Function::ExternalLinkage, SHIM_LAP, module);
+  function->setDoesNotThrow();
+  builder.SetInsertPoint(
+      llvm::BasicBlock::Create(module.getContext(), "", function));
+  auto addressOf = [&](auto *pointer) {
+    return builder.CreateIntToPtr(
+        builder.getInt64(reinterpret_cast<uintptr_t>(pointer)),
+        builder.getPtrTy());
+  };
+  builder.CreateCall(llvm::FunctionType::get(
+                         builder.getVoidTy(),
+                         {builder.getPtrTy(), builder.getInt32Ty()}, false),
+                     addressOf(&forwardLap),
+                     {addressOf(&lap), function->getArg(0)});
+  builder.CreateRetVoid();
+}
+
+llvm::Expected<HostKernel> HostKernel::load(const CompiledKernel &kernel,
+                                            Lap lap) {
+  Activity activity("Loading the kernel");
+  auto code = std::make_shared<Code>();
+  code->lap = std::move(lap);
+  llvm::Expected<std::string> shim =
+      buildObject(kernel.target, [&](llvm::Module &module) {
+        addShim(module, kernel);
+        if (kernel.marksSteps)
+          addLap(module, code->lap);
+      });
   if (!shim)
     return shim.takeError();
-  auto code = std::make_shared<Code>();
   code->signature = kernel.signature;
   if (llvm::Error error =
           code->link(kernel.output.str(), *shim, kernel.weightFile))

@@ -2,7 +2,10 @@
 
 #include "../Target/CpuFeatures.h"
 #include "Linker.h"
+#include "PeakLoop.h"
 #include "ShimBuilder.h"
+#include "epifuse/Driver/StepLines.h"
+#include "epifuse/Support/Progress.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/IR/Constants.h"
@@ -54,11 +57,24 @@ JobBuilder::JobBuilder(const CompiledKernel &kernel, JobMode mode)
     parameters.push_back({add(result.name), addExtents(result.shape), JobResult,
                           jobTypeOf(result)});
   job.parameters = add(parameters);
+  if (mode == JobSelftest)
+    addSteps();
+}
 
-  std::vector<JobList> products;
-  for (const StepReport &step : kernel.steps)
-    products.insert(products.end(), step.products, addExtents(step.extents));
-  job.products = add(products);
+void JobBuilder::addSteps() {
+  std::vector<StepLine> lines = listDistinctSteps(kernel);
+  std::vector<std::string> labels = labelProfile(lines);
+  std::vector<JobStep> steps;
+  for (auto [line, label] : llvm::zip_equal(lines, llvm::drop_begin(labels)))
+    steps.push_back({.label = add(label),
+                     .calls = add(llvm::to_vector_of<uint64_t>(line.calls)),
+                     .work = add(llvm::map_to_vector(
+                         line.work, [&](llvm::ArrayRef<Extent> factors) {
+                           return addExtents(factors);
+                         }))});
+  job.steps = add(steps);
+  job.stepHeading = add(labels.front());
+  job.markedSteps = kernel.marksSteps ? kernel.calls.size() : 0;
 }
 
 JobList JobBuilder::addBytes(StringRef items, size_t count) {
@@ -81,10 +97,13 @@ JobList JobBuilder::addExtents(llvm::ArrayRef<Extent> extents) {
 }
 
 llvm::Expected<std::string> JobBuilder::link() {
+  Activity activity("Linking");
   std::memcpy(bytes.data(), &job, sizeof job);
   llvm::Expected<std::string> shim =
       buildObject(kernel.target, [&](llvm::Module &module) {
         addShim(module, kernel);
+        if (job.mode == JobSelftest)
+          addPeakLoop(module, kernel.target.instructions);
         llvm::Constant *data = llvm::ConstantDataArray::getString(
             module.getContext(), bytes, /*AddNull=*/false);
         llvm::GlobalVariable *global =

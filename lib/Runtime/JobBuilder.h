@@ -26,6 +26,7 @@ public:
   Job job = {};
 
 private:
+  void addSteps();
   JobList addBytes(llvm::StringRef items, size_t count);
   JobList addExtents(llvm::ArrayRef<Extent> extents);
 

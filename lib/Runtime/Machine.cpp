@@ -4,6 +4,7 @@
 #include "JobBuilder.h"
 #include "ScratchFolder.h"
 #include "epifuse/Support/Error.h"
+#include "epifuse/Support/Progress.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -96,14 +97,14 @@ Expected<Machine> Machine::find(const Target &target,
   }
   if (target.instructions.emulator.empty() &&
       target.find(Instruction::I8Matrix4x4))
-    return inputError(
-        "qemu has no xsmtvdot; leave it out of --march, or copy "
-        "what 'compile --emit selftest' writes to a board that has it");
+    return llvm::make_error<NeedsMachineError>(
+        "qemu has no xsmtvdot; leave it out of --march, or copy a self-test "
+        "to a board that has it");
   if (target.instructions.emulator.empty())
-    return inputError(
+    return llvm::make_error<NeedsMachineError>(
         "this CPU cannot run code for " + target.cpu +
         ", and qemu has no AVX-512; use --target host or x86-64-v3, or copy "
-        "what 'compile --emit selftest' writes to a machine that can");
+        "a self-test to a machine that can");
   if (Error error =
           findEmulator(target.instructions.emulator).moveInto(machine.emulator))
     return error;
@@ -123,6 +124,7 @@ std::string Machine::describe() const {
 Expected<Machine::Outcome> Machine::start(const ScratchFolder &folder,
                                           StringRef executable,
                                           StringRef input) const {
+  Activity activity("Running on " + describe());
   if (Error error = folder.write("program", executable))
     return error;
   if (isEmulated())

@@ -24,6 +24,10 @@ struct ShimThreads {
 #define SHIM_PACK "epifuse.pack"
 /// A pointer, which has to be set to the weight file if the kernel takes one.
 #define SHIM_WEIGHTS "epifuse.weight_file"
+/// What a kernel that marks its steps calls, and whoever runs it defines.
+#define SHIM_LAP "epifuse.lap"
+/// Only where a peak is measured.
+#define SHIM_PEAK "epifuse.peak"
 
 /// `pointers` has one entry for every operand and then every result; a scalar's
 /// points to its value. `strides` has a list for each of them, with one stride
@@ -37,6 +41,12 @@ typedef size_t ShimWorkspaceSize(const int64_t *sizes, size_t threadCount);
 typedef size_t ShimPackSize(const int64_t *sizes, size_t operand);
 typedef size_t ShimPack(const int64_t *sizes, size_t operand, const void *data,
                         const int64_t *strides, void *packed);
+/// Called with 0 before the first step, and then after each.
+typedef void ShimLap(int32_t finishedSteps);
+/// Room for the longest vector that any instruction set allows.
+enum { ShimPeakFloats = 65536 / 32 };
+/// Works on the first floats of `scratch`. Returns its multiply-adds.
+typedef size_t ShimPeak(float *scratch);
 // NOLINTEND(modernize-deprecated-headers, modernize-use-using)
 
 #endif // EPIFUSE_LIB_RUNTIME_SHIM_H

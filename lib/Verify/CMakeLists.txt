@@ -10,5 +10,5 @@ epifuse_library(EpifuseReference
        MLIRUBToLLVM)
 
 epifuse_library(EpifuseVerify
-  SOURCES CaseSizes.cpp CaseValues.cpp CaseWriter.cpp OperandUses.cpp Verify.cpp
+  SOURCES CaseSizes.cpp CaseValues.cpp CaseWriter.cpp OperandUses.cpp TimingData.cpp Verify.cpp
   LINK EpifuseReference EpifuseRuntime)

@@ -1,5 +1,7 @@
 #include "CaseWriter.h"
 
+#include "epifuse/Support/Progress.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -12,6 +14,7 @@ using llvm::Expected;
 
 Error Oracle::load(const Program &program, const CompiledKernel &kernel,
                    bool reassociate) {
+  Activity activity("Compiling the scalar reference");
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   auto module = importProgram(program, context);
   if (!module)
@@ -250,11 +253,15 @@ Expected<CaseSizes> CaseWriter::addCases(ArrayRef<unsigned> vectorBits,
       chooseCaseSizes(kernel, vectorBits, oracle.uses.limits, budget, random);
   bool hasIndices = llvm::any_of(
       oracle.uses.operands, [](const OperandUse &use) { return use.isIndex; });
+  Activity activity("Running the scalar reference", chosen.edges.size() +
+                                                        chosen.shallow.size() +
+                                                        chosen.large.size());
   for (auto [index, sizes] : llvm::enumerate(chosen.edges)) {
     Expected<Trial> trial = findTrial(sizes, {Ordinary});
     if (!trial)
       return trial.takeError();
     addCase(*trial, 1 + (random() % options.threads));
+    activity.advance();
     if (!hasIndices || index % 6 != 0)
       continue;
     trial = runReference(sizes,
@@ -265,13 +272,17 @@ Expected<CaseSizes> CaseWriter::addCases(ArrayRef<unsigned> vectorBits,
   }
   const std::array<llvm::SmallVector<Pool>, 3> mixtures = {
       {{Special, RarelySpecial, Ordinary}, {Special}, {Tiny}}};
-  for (auto [index, sizes] : llvm::enumerate(chosen.shallow))
+  for (auto [index, sizes] : llvm::enumerate(chosen.shallow)) {
     if (Error error =
             addAllowedCase(sizes, mixtures[index % mixtures.size()], 1))
       return error;
-  for (const Sizes &sizes : chosen.large)
+    activity.advance();
+  }
+  for (const Sizes &sizes : chosen.large) {
     if (Error error = addAllowedCase(sizes, {Ordinary}, options.threads))
       return error;
+    activity.advance();
+  }
   builder.job.cases = builder.add(cases);
   return chosen;
 }

@@ -46,7 +46,7 @@ static Expected<Verification> verifyOn(const Machine &machine,
   if (passed.cases == 0)
     return inputError("the program's assertions on its shapes refuse every "
                       "size that was tried; give the operands static sizes "
-                      "that satisfy them, as in arg0=8x64xf32");
+                      "that satisfy them");
   if (!writer.comparesResults)
     return inputError(
         "every case that was tried has an index out of range, so no "

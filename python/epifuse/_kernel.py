@@ -102,14 +102,17 @@ class Kernel(_native.Kernel):
         march: str = "",
         mabi: str = "",
         pack: Iterable[str] = (),
+        verbose: bool = False,
         **types: Any,
     ) -> str:
         """What the compiler makes of the program: fusion, tiles, spills and the epilogue's code.
 
-        The arguments are those of `export`.
+        A model gets one line for each distinct step, unless `verbose` is set. The other arguments
+        are those of `export`.
         """
         machine = target, cpu, march, mabi
-        return self._emit("explanation", b"", types, _names(pack), "kernel", *machine).decode()
+        kind = "verbose" if verbose else "explanation"
+        return self._emit(kind, b"", types, _names(pack), "kernel", *machine).decode()
 
     def assembly(
         self,

@@ -303,6 +303,15 @@ Files Kernel::files() const {
   return copies;
 }
 
+static int kindOfOutput(std::string_view kind) {
+  if (kind == "object")
+    return EPIFUSE_EMIT_OBJECT;
+  if (kind == "assembly")
+    return EPIFUSE_EMIT_ASSEMBLY;
+  return kind == "verbose" ? EPIFUSE_EMIT_VERBOSE_EXPLANATION
+                           : EPIFUSE_EMIT_EXPLANATION;
+}
+
 nb::bytes Kernel::emit(const std::string &kind, const nb::bytes &path,
                        const nb::dict &types,
                        const std::vector<std::string> &pack,
@@ -323,10 +332,7 @@ nb::bytes Kernel::emit(const std::string &kind, const nb::bytes &path,
   std::vector<const char *> packList = cStrings(pack);
   std::string file = stringOf(path);
   epifuse_emit_options options = {.size = sizeof options,
-                                  .kind = kind == "object" ? EPIFUSE_EMIT_OBJECT
-                                          : kind == "assembly"
-                                              ? EPIFUSE_EMIT_ASSEMBLY
-                                              : EPIFUSE_EMIT_EXPLANATION,
+                                  .kind = kindOfOutput(kind),
                                   .types = typeList.data(),
                                   .type_count = typeList.size(),
                                   .pack = packList.data(),

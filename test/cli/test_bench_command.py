@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 from support import epifuse
+from support.graphs import save_graph, save_perceptron
+from support.profiles import read_profile
+from support.transformers import model_file
 
 STATIC = ["relu(a @ b + bias)", "a=16x24xf32", "b=24x40xf32", "bias=40xf32"]
 
@@ -36,6 +39,50 @@ def test_data_and_named_sizes_give_the_shapes(tmp_path):
     report = bench("silu(x @ g) * (x @ u)", *operands)
     assert report["shapes"] == {"x": [5, 8], "g": [8, 12], "u": [8, 12]}
     assert report["flops"] == 2 * 2 * 5 * 8 * 12
+
+
+def test_a_profile_has_a_line_for_each_distinct_step(tmp_path):
+    report = bench(save_perceptron(tmp_path, 6, 32), "batch=7", "--profile", "--threads", "2")
+    profile = report["profile"]
+    assert [(line["runs"], line["nodes"][0][0]) for line in profile] == [
+        (1, "/layer.0/Gemm"),
+        (4, "/layer.1/Gemm"),
+        (1, "/layer.5/Gemm"),
+    ]
+    total = sum(line["seconds"] for line in profile)
+    for line in profile:
+        assert line["flops"] == 2 * 7 * 32 * 32 * line["runs"]
+        assert line["share_of_time"] == pytest.approx(line["seconds"] / total)
+        assert line["gflops"] == pytest.approx(line["flops"] / line["seconds"] / 1e9)
+        assert line["share_of_peak"] == pytest.approx(line["gflops"] / report["peak_gflops"])
+    assert report["flops"] == sum(line["flops"] for line in profile)
+
+
+def test_the_time_goes_to_the_step_that_takes_it():
+    # One step has 30,000 times the work of the others, which no noise can hide.
+    types = ["a=4x4xf32", "b=512x64xf32", "c=64x64xf32"]
+    lines = read_profile(epifuse("bench", "a @ a, b @ c, exp(a)", *types, "--profile").stdout)
+    assert len(lines) == 3
+    assert (lines[0].nodes, len(lines[0].bar)) == ("@ at 10", 24)
+    assert [line.gflops is None for line in lines if line.computes == "loop"] == [True]
+
+
+def test_one_step_takes_the_time_of_the_call():
+    report = bench(*STATIC, "--profile")
+    (line,) = report["profile"]
+    assert (line["seconds"], line["flops"]) == (report["seconds"], report["flops"])
+
+
+def test_a_transformer_gets_indices_inside_its_tables():
+    report = bench(model_file("bert.script"), "batch_size=2", "sequence_length=9")
+    assert report["shapes"]["token_type_ids"] == [2, 9]
+    assert "profile" not in report
+
+
+def test_a_recurrence_counts_its_time_steps(tmp_path):
+    graph = "(float[T, 1, 8] x) => (float[T, 1, 1, 16] y) { y = RNN <hidden_size = 16> (x, w, r) }"
+    weights = {"w": np.ones((1, 16, 8), np.float32), "r": np.ones((1, 16, 16), np.float32)}
+    assert bench(save_graph(tmp_path, graph, **weights), "T=50")["flops"] == 2 * 50 * 16 * (8 + 16)
 
 
 @pytest.mark.parametrize(

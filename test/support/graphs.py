@@ -22,6 +22,20 @@ def save_graph(folder, text, opset=21, **weights):
     return path
 
 
+def save_perceptron(folder, layers, width):
+    """Equal layers on `x`, of `batch` rows, whose nodes are `/layer.0/Gemm` and so on."""
+    rng = np.random.default_rng(0)
+    nodes, weights = [], {}
+    for n in range(layers):
+        weights[f"w{n}"] = rng.standard_normal((width, width), np.float32) / width
+        weights[f"b{n}"] = rng.standard_normal(width, np.float32)
+        nodes.append(f'["/layer.{n}/Gemm"] p{n} = Gemm({f"h{n - 1}" if n else "x"}, w{n}, b{n})')
+        nodes.append(f'["/layer.{n}/Relu"] h{n} = Relu(p{n})')
+    rows = f"float[batch, {width}]"
+    text = f"({rows} x) => ({rows} h{layers - 1}) {{ {' '.join(nodes)} }}"
+    return save_graph(folder, text, **weights)
+
+
 def run_graph(path, inputs, machine=None):
     """The list of outputs that `epifuse run` gives."""
     count = len(onnx.load(path, load_external_data=False).graph.output)

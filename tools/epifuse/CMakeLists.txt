@@ -5,7 +5,7 @@ add_custom_command(OUTPUT Options.inc
 add_custom_target(epifuse-options DEPENDS Options.inc)
 
 epifuse_library(EpifuseCommand
-  SOURCES Accelerate.cpp CommandLine.cpp Commands.cpp Entry.cpp Reports.cpp
+  SOURCES Accelerate.cpp Bench.cpp CommandLine.cpp Commands.cpp Entry.cpp Reports.cpp
   LINK EpifuseAccelerate EpifuseRuntime EpifuseVerify)
 add_dependencies(EpifuseCommand epifuse-options)
 target_include_directories(EpifuseCommand SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,9 +1,13 @@
 #include "CommandLine.h"
 
+#include "epifuse/Driver/GivenSizes.h"
 #include "epifuse/Driver/Header.h"
 #include "epifuse/Frontend/OperandNames.h"
 #include "epifuse/Runtime/Machine.h"
 #include "epifuse/Support/Error.h"
+#include "epifuse/Support/Messages.h"
+#include "epifuse/Support/Progress.h"
+#include "epifuse/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
@@ -164,6 +168,7 @@ arg0, arg1, ..., or a .onnx file whose inputs go by their names. A VALUE is:
   MxKxf32, Mx768xf32, f32       a type; capitals are sizes known at run time
   w.npy, m.safetensors:NAME, 2  data; a constant under compile, verify, explain
   w.npy:i4, 128:u8              data as f32, f16, bf16, i64, i32, i8, u8, i4, u4
+bench and explain also take the values of run-time sizes, as in M=128.
 )";
 
 static void printHelp(const OptionTable &table, const Command *command) {
@@ -233,6 +238,8 @@ static Error readOptions(const ArgList &arguments, CommandLine &line) {
   line.threads = reader.readNumber(OPT_Threads, 1, 1024);
   line.seed = reader.readNumber(OPT_Seed, 0, UINT64_MAX).value_or(line.seed);
   line.json = arguments.hasArg(OPT_Json);
+  line.verbose = arguments.hasArg(OPT_Verbose);
+  line.profile = arguments.hasArg(OPT_Profile);
   line.outputs = arguments.getAllArgValues(OPT_Output);
   line.program.outputs = arguments.getAllArgValues(OPT_Result);
 
@@ -281,27 +288,99 @@ static Error readOptions(const ArgList &arguments, CommandLine &line) {
   return checkKernelName(line.compile.name);
 }
 
-/// Moves each `M=128` from the operands to the sizes, if a type has an M.
-static Error separateSizes(CommandLine &line, llvm::ArrayRef<StringRef> words) {
-  std::vector<Operand> operands;
-  for (auto [operand, word] : llvm::zip(line.program.operands, words)) {
-    StringRef name = operand.name;
-    bool isSize = llvm::any_of(line.program.operands, [&](const Operand &each) {
-      return llvm::any_of(each.shape, [&](const Dimension &dimension) {
-        return dimension.name == name;
-      });
+static bool isInTypes(const Program &program, StringRef size) {
+  return llvm::any_of(program.operands, [&](const Operand &operand) {
+    return llvm::any_of(operand.shape, [&](const Dimension &dimension) {
+      return dimension.name == size;
     });
-    if (!isSize || !operand.shape.empty()) {
+  });
+}
+
+/// Whether a word such as `M=128` gives a size, and not a scalar operand.
+static llvm::Expected<bool> isSize(const Program &program,
+                                   const Operand &operand, CommandBit command) {
+  if (!operand.shape.empty() || (command != ForBench && command != ForExplain))
+    return false;
+  if (isProgramFile(program)) {
+    llvm::Expected<bool> isInput = fileTakesOperand(program, operand.name);
+    if (!isInput)
+      return isInput;
+    return !*isInput && operand.data.has_value();
+  }
+  // Under explain, an expression may have a constant that is named as a size.
+  return isInTypes(program, operand.name) &&
+         (command == ForBench ||
+          !llvm::Regex("(^|[^_[:alnum:]])" + llvm::Regex::escape(operand.name) +
+                       "([^_[:alnum:]]|$)")
+               .match(program.source));
+}
+
+/// Moves the sizes out of the operands, and out of their `words`.
+static Error separateSizes(CommandLine &line, CommandBit command,
+                           std::vector<StringRef> &words) {
+  std::vector<Operand> operands;
+  std::vector<StringRef> kept;
+  for (auto [operand, word] : llvm::zip(line.program.operands, words)) {
+    llvm::Expected<bool> givesSize = isSize(line.program, operand, command);
+    if (!givesSize)
+      return givesSize.takeError();
+    if (!*givesSize) {
       operands.push_back(operand);
+      kept.push_back(word);
       continue;
     }
     Dimension &size = line.sizes.emplace_back(Dimension{0, operand.name});
     if (!llvm::to_integer(word.split('=').second, size.size, 10) ||
         size.size < 0)
-      return inputError("in '" + word + "', the size must be a whole number");
+      return inputError("in '" + word + "', the size must be a whole number" +
+                        (isInTypes(line.program, size.name)
+                             ? ""
+                             : "; the file has no input of that name"));
   }
   line.program.operands = std::move(operands);
+  words = std::move(kept);
   return Error::success();
+}
+
+Error CommandLine::checkSizes(const Signature &signature) const {
+  for (const Dimension &size : sizes) {
+    // Data may have made a size of the user's own types static.
+    if (isInTypes(program, size.name) ||
+        llvm::any_of(findGivenSizes(signature, size),
+                     [](int64_t value) { return value != kNotGiven; }))
+      continue;
+    auto names = llvm::to_vector_of<StringRef>(signature.sizes);
+    return inputError(
+        "'" + program.source + "' has no input and no run-time size '" +
+        size.name + "'; " +
+        (names.empty() ? "its sizes are all static"
+                       : "its run-time sizes are " + listNames(names)));
+  }
+  return Error::success();
+}
+
+/// Keeps the options that `compile` takes too.
+static std::string describeSelftestCommand(const ArgList &arguments,
+                                           StringRef program,
+                                           llvm::ArrayRef<StringRef> operands) {
+  std::string options;
+  for (const Arg *argument : arguments) {
+    const Option &option = argument->getOption();
+    if (!option.hasVisibilityFlag(ForCompile) || option.matches(OPT_Output))
+      continue;
+    options += " " + option.getPrefixedName().str();
+    for (StringRef value : argument->getValues())
+      options += " " + quoteForShell(value);
+  }
+  options += " --emit selftest -o selftest";
+  std::string words = " " + quoteForShell(program);
+  bool looksLikeOption = program.starts_with("-");
+  for (StringRef operand : operands) {
+    words += " " + quoteForShell(operand);
+    looksLikeOption |= operand.starts_with("-");
+  }
+  return "epifuse compile" +
+         (looksLikeOption ? options + " --" + words : words + options);
 }
 
 /// A file's path may be followed by a tensor's name and a type, after colons.
@@ -377,16 +456,18 @@ epifuse::parseCommandLine(llvm::ArrayRef<const char *> rawArguments) {
                               name, command->example));
   line.action = command->action;
   line.program.source = (*words)[1];
-  auto operandWords = llvm::ArrayRef(*words).drop_front(2);
+  Activity activity("Reading the operands");
+  std::vector<StringRef> operandWords = llvm::ArrayRef(*words).drop_front(2);
   bool staysConstant = command->bit != ForRun && command->bit != ForBench;
   for (StringRef word : operandWords)
     if (Error error = parseOperandOf(line.program, word, staysConstant)
                           .moveInto(line.program.operands.emplace_back()))
       return error;
   noteOperandFiles(line, operandWords);
-  if (command->bit == ForBench)
-    if (Error error = separateSizes(line, operandWords))
-      return error;
+  if (Error error = separateSizes(line, command->bit, operandWords))
+    return error;
+  line.selftestCommand =
+      describeSelftestCommand(arguments, line.program.source, operandWords);
   if (Error error = readPacked(arguments, line.program))
     return error;
   return line;

@@ -10,8 +10,10 @@
 #include "epifuse/Support/Error.h"
 #include "epifuse/Support/Npy.h"
 #include "epifuse/Support/OutputFiles.h"
+#include "epifuse/Support/Progress.h"
 #include "epifuse/Verify/Reference.h"
 
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
@@ -48,6 +50,18 @@ static std::vector<std::string> inputsOf(const CommandLine &line) {
   return inputs;
 }
 
+static Error writeOutputs(const CommandLine &line,
+                          llvm::ArrayRef<OutputFile> files) {
+  // The progress must not come between the lines of a text on the terminal.
+  std::optional<Activity> activity;
+  if (llvm::none_of(files, [](const OutputFile &file) {
+        return file.path == "-" || llvm::sys::fs::get_file_type(file.path) ==
+                                       llvm::sys::fs::file_type::character_file;
+      }))
+    activity.emplace("Writing the output");
+  return writeOutputFiles(files, inputsOf(line));
+}
+
 /// Prints the corners of an array, as NumPy does.
 static void printElements(const Array &array, size_t first,
                           llvm::ArrayRef<int64_t> shape, unsigned depth) {
@@ -77,6 +91,7 @@ static void printElements(const Array &array, size_t first,
 
 static Error runOnHost(const CompiledKernel &kernel, const Binding &binding,
                        unsigned threadCount) {
+  Activity activity("Running");
   Expected<HostKernel> loaded = HostKernel::load(kernel);
   if (!loaded)
     return loaded.takeError();
@@ -98,7 +113,10 @@ static void allowUpdate(CommandLine &line,
 }
 
 Error epifuse::runCommand(CommandLine &line) {
-  Expected<std::vector<Array>> data = takeDataAsArguments(line.program);
+  Expected<std::vector<Array>> data = [&] {
+    Activity activity("Reading the program");
+    return takeDataAsArguments(line.program);
+  }();
   if (!data)
     return data.takeError();
   llvm::StringMap<Array> arrays;
@@ -150,7 +168,7 @@ Error epifuse::runCommand(CommandLine &line) {
          // Our results are the very bytes that NumPy would write.
          .mayAlsoReplace = isNpy});
   }
-  return writeOutputFiles(files, inputsOf(line));
+  return writeOutputs(line, files);
 }
 
 /// The file that `compile` writes. Its stem names a kernel that has no name.
@@ -189,13 +207,13 @@ static Error writeReference(CommandLine &line) {
   Expected<CompiledKernel> kernel = compile(line.program, line.compile);
   if (!kernel)
     return kernel.takeError();
+  Activity activity("Compiling the scalar reference");
   Expected<std::string> object = compileReference(line.program, *kernel);
   if (!object)
     return object.takeError();
-  return writeOutputFiles(
-      OutputFile{line.outputs.front(),
-                 [&](llvm::raw_ostream &file) { file << *object; }},
-      inputsOf(line));
+  return writeOutputs(
+      line, OutputFile{line.outputs.front(),
+                       [&](llvm::raw_ostream &file) { file << *object; }});
 }
 
 Error epifuse::compileCommand(CommandLine &line) {
@@ -204,6 +222,7 @@ Error epifuse::compileCommand(CommandLine &line) {
   Expected<std::string> path = chooseOutput(line);
   if (!path)
     return path.takeError();
+  line.compile.marksSteps = line.selftest;
   Expected<CompiledKernel> kernel = compile(line.program, line.compile);
   if (!kernel)
     return kernel.takeError();
@@ -237,5 +256,5 @@ Error epifuse::compileCommand(CommandLine &line) {
   }
   if (!line.weightFile.empty())
     files.push_back({line.weightFile, kernel->weightFile.write});
-  return writeOutputFiles(files, inputsOf(line));
+  return writeOutputs(line, files);
 }

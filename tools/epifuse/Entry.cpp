@@ -1,8 +1,10 @@
 #include "CommandLine.h"
 
 #include "epifuse.h"
+#include "epifuse/Runtime/Machine.h"
 #include "epifuse/Support/Error.h"
 #include "epifuse/Support/FloatMode.h"
+#include "epifuse/Support/Progress.h"
 
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/Signals.h"
@@ -16,16 +18,24 @@ constexpr int kBadInput = 2;
 
 /// Ends with a status where LLVM would abort.
 static void failWithoutSignal(void *, const char *reason, bool) {
+  ProgressDisplay::abandon();
   llvm::errs() << "epifuse: error: " << reason << "\n";
   llvm::sys::RunInterruptHandlers();
   std::_Exit(EXIT_FAILURE);
 }
 
 static llvm::Error execute(llvm::ArrayRef<const char *> arguments) {
+  ProgressDisplay progress;
   llvm::Expected<CommandLine> line = parseCommandLine(arguments);
   if (!line)
     return line.takeError();
-  return line->action ? line->action(*line) : llvm::Error::success();
+  if (!line->action)
+    return llvm::Error::success();
+  return llvm::handleErrors(
+      line->action(*line), [&](const NeedsMachineError &error) {
+        return inputError(error.message() + ". This writes one:\n  " +
+                          line->selftestCommand);
+      });
 }
 
 int epifuse_main(int argc, const char *const *argv) {

@@ -70,5 +70,9 @@ defm Threads : Valued<"threads", "N", [ForRun, ForVerify, ForBench],
     "Threads (default: run all cores, verify up to 3, bench 1)">;
 defm Seed : Valued<"seed", "N", [ForCompile, ForVerify, ForBench],
     "Seeds the data of verify, bench and a self-test (default: 1)">;
+def Verbose : Switch<"verbose", [ForExplain],
+    "Print every step in full, however many there are">;
+def Profile : Switch<"profile", [ForBench],
+    "Also print each step's time and share of peak">;
 def Json : Switch<"json", [ForVerify, ForExplain, ForBench],
     "Print the report as JSON">;

@@ -32,12 +32,18 @@ struct VariantReport {
 struct StepReport {
   /// The start of its functions' symbols. Equal steps share one.
   std::string symbol;
+  /// Such as "product", "lookup" or "reduction".
+  llvm::StringRef kind;
+  /// The nodes of the user's program that it computes.
+  std::vector<std::string> nodes;
   /// Its kind and extents, in one line.
   std::string summary;
   /// The extension of the target that its instruction needs, or null.
   const Extension *extension = nullptr;
   /// Right-hand matrices that share the left one; 0 for a plain loop.
   unsigned products = 0;
+  /// Whether it is a loop with one multiply-add at each point of its windows.
+  bool isDepthwise = false;
   /// A product's batch extents followed by M, N and K, or a loop's extents.
   std::vector<Extent> extents;
   /// The same with the names of the sizes.
@@ -58,16 +64,28 @@ struct StepReport {
   int64_t blockColumns = 0;
   int64_t blockDepth = 0;
   std::vector<VariantReport> variants;
-  /// If it runs on bands of rows together with its neighbours: the number of
-  /// that rows step, which all of them have, and a line about it.
+  /// If it runs together with its neighbours, on bands of rows or at each point
+  /// in time: the number of the step around them, and a line about that.
   std::optional<unsigned> rowsStep;
   std::string rowsSummary;
   /// How often it runs over its extents: a recurrence's time steps.
   Extent repeats;
+  bool isRecurrent = false;
   /// Whether it leaves out the columns that a mask hides from a softmax.
   bool skipsHidden = false;
   /// The side of a patch, if it is part of a Winograd convolution, or else 0.
   int64_t winogradPatch = 0;
+};
+
+/// What the kernel's own function runs at once: a step, or one around others.
+struct StepCall {
+  /// Equal steps share one.
+  std::string symbol;
+  /// Its reports. A copy that planning has added has none.
+  size_t firstStep = 0;
+  size_t stepCount = 0;
+  /// Of the constants that no earlier call reads, as they are packed.
+  uint64_t weightBytes = 0;
 };
 
 } // namespace epifuse

@@ -47,6 +47,10 @@ struct CompileOptions {
   bool keepsAssembly = false;
   /// The type that the constant weights of products are rounded to.
   std::optional<ElementType> quantize = std::nullopt;
+  /// For a profile: the kernel calls `epifuse.lap` around each of its steps.
+  bool marksSteps = false;
+  /// Asks for CompiledKernel::exampleSizes, and gives some of them.
+  std::optional<std::vector<Dimension>> exampleSizes = std::nullopt;
 };
 
 struct CompiledKernel {
@@ -57,6 +61,13 @@ struct CompiledKernel {
   /// Empty unless the signature takes one.
   Contents weightFile;
   std::vector<StepReport> steps;
+  std::vector<StepCall> calls;
+  /// A kernel of one step needs no marks, and gets none.
+  bool marksSteps = false;
+  /// A value for each run-time size, and the most workspace that one thread
+  /// needs with those.
+  std::vector<int64_t> exampleSizes;
+  std::optional<uint64_t> exampleWorkspace = std::nullopt;
   /// Of an object or its assembly.
   StackUse stack;
   /// Of an object. The constants include those in a weight file.

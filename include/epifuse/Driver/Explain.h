@@ -23,6 +23,10 @@ struct VariantCode {
 
 struct Explanation {
   std::string source;
+  /// An expression's nodes are in plain sight, and a file's are not.
+  bool isOfFile = false;
+  /// Whether the user has given values of run-time sizes.
+  bool hasSizes = false;
   CompiledKernel kernel;
   /// By their functions' symbols.
   llvm::StringMap<VariantCode> variants;
@@ -31,7 +35,10 @@ struct Explanation {
 llvm::Expected<Explanation> explain(const Program &program,
                                     CompileOptions options);
 
-void print(llvm::raw_ostream &stream, const Explanation &explanation);
+/// A program of more than a few steps gets one line for each distinct step,
+/// unless it is `verbose`.
+void print(llvm::raw_ostream &stream, const Explanation &explanation,
+           bool verbose);
 llvm::json::Value toJSON(const Explanation &explanation);
 
 } // namespace epifuse

@@ -17,6 +17,10 @@ llvm::Expected<Operand> parseOperandOf(const Program &program,
                                        llvm::StringRef text,
                                        bool staysConstant = false);
 
+/// Whether a program's file could take an operand of this name.
+llvm::Expected<bool> fileTakesOperand(const Program &program,
+                                      llvm::StringRef name);
+
 /// The other files that a program's file takes its data from, relative to its
 /// folder.
 llvm::Expected<std::vector<std::string>> findDataFiles(const Program &program);

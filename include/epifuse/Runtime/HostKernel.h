@@ -13,8 +13,12 @@ namespace epifuse {
 /// Copies share their code, and any number of threads may prepare calls.
 class HostKernel {
 public:
-  /// `kernel` holds an object for a target that runs on the host.
-  static llvm::Expected<HostKernel> load(const CompiledKernel &kernel);
+  using Lap = std::function<void(size_t finishedSteps)>;
+
+  /// `kernel` holds an object for a target that runs on the host. If it marks
+  /// its steps, it calls `lap` before the first and after each.
+  static llvm::Expected<HostKernel> load(const CompiledKernel &kernel,
+                                         Lap lap = nullptr);
 
 private:
   friend class HostCall;

@@ -6,10 +6,21 @@
 
 #include "epifuse/Driver/Compiler.h"
 #include "epifuse/Runtime/Binding.h"
+#include "epifuse/Support/Error.h"
 
 namespace epifuse {
 
 class ScratchFolder;
+
+/// Only a self-test on another machine can do what was asked. The command adds
+/// how to make one.
+class NeedsMachineError
+    : public llvm::ErrorInfo<NeedsMachineError, InputError> {
+public:
+  static inline char ID = 0; // NOLINT(readability-identifier-naming)
+
+  using ErrorInfo::ErrorInfo;
+};
 
 /// Fails unless qemu can run the target's code with vectors of `bits`.
 llvm::Error checkVectorBits(const Target &target, unsigned bits);

@@ -25,6 +25,18 @@ namespace passes {
 void takeWeightFile(mlir::func::FuncOp kernel, unsigned sizeCount,
                     const WeightFile &file);
 
+/// The most workspace that one thread of a planned function needs at these
+/// sizes, at any vector length. Nothing if no memory could hold that.
+std::optional<int64_t> boundWorkspace(mlir::func::FuncOp function,
+                                      llvm::ArrayRef<int64_t> sizes);
+
+/// A `void(int32_t finishedSteps)` that whoever takes a profile defines.
+constexpr llvm::StringLiteral kLapSymbol = "epifuse.lap";
+
+/// Lets a kernel call that before its first step and after each. False if it
+/// has only one, whose time is that of the call.
+bool markSteps(mlir::func::FuncOp kernel);
+
 } // namespace epifuse
 
 #endif // EPIFUSE_TRANSFORMS_PROGRAMPASSES_H

@@ -10,9 +10,30 @@
 #include "epifuse/Dialect/WindowOps.h"
 #include "epifuse/Transforms/WideConversions.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
+
 using namespace mlir;
 
 namespace epifuse {
+
+static bool multipliesWindows(linalg::GenericOp loop) {
+  if (!findWindows(loop) || loop.getNumReductionLoops() == 0)
+    return false;
+  for (Operation &op : *loop.getBody())
+    if (isa<TotalOp, math::FmaOp, arith::MulFOp, arith::MulIOp>(op))
+      return !isa<TotalOp>(op);
+  return false;
+}
+
+static StringRef kindOf(linalg::GenericOp loop) {
+  if (findPick(loop))
+    return "lookup";
+  if (loop.getNumReductionLoops() == 0)
+    return isCopy(loop) ? "copy" : "loop";
+  if (!findWindows(loop))
+    return "reduction";
+  return multipliesWindows(loop) ? "depthwise convolution" : "pool";
+}
 
 namespace {
 struct LoopStep : StepOpInterface::ExternalModel<LoopStep, linalg::GenericOp> {
@@ -61,6 +82,9 @@ struct LoopStep : StepOpInterface::ExternalModel<LoopStep, linalg::GenericOp> {
   void tile(Operation *, const Target &, StringRef) const {}
 
   void report(Operation *op, const Target &, StepReport &report) const {
+    auto loop = cast<linalg::GenericOp>(op);
+    report.isDepthwise = multipliesWindows(loop);
+    report.kind = kindOf(loop);
     report.summary =
         "loop over " + (report.extents.empty()
                             ? "one element"

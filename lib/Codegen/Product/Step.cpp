@@ -124,6 +124,7 @@ struct ProductStep : StepOpInterface::ExternalModel<ProductStep, MatmulOp> {
   void report(Operation *op, const Target &target, StepReport &report) const {
     Schedule schedule = scheduleOf(op);
     report.products = cast<MatmulOp>(op).getRhs().size();
+    report.kind = findWindows(op) ? "convolution" : "product";
     report.summary = summarize(report);
     if (findWindows(op))
       report.summary += ", on the windows of an image";

@@ -38,6 +38,7 @@ struct QuantizeStep : StepOpInterface::ExternalModel<QuantizeStep, QuantizeOp> {
   void report(Operation *op, const Target &, StepReport &report) const {
     report.extents.pop_back();
     report.extentNames.pop_back();
+    report.kind = "quantization";
     report.summary =
         "quantizes " + llvm::join(report.extentNames, " x ") + " to i8";
     if (uint64_t group = cast<QuantizeOp>(op).getGroupDepth())

@@ -101,8 +101,9 @@ struct RecurrenceStep
 
   void report(Operation *op, const Target &, StepReport &report) const {
     report.repeats = report.extents[RecurrenceOp::kTimeLoop];
+    report.isRecurrent = true;
     report.rowsSummary =
-        llvm::formatv("one for each of {0} time steps{1}",
+        llvm::formatv("once for each of {0} time steps{1}",
                       report.extentNames[RecurrenceOp::kTimeLoop],
                       cast<RecurrenceOp>(op).getReverse() ? ", backwards" : "");
   }

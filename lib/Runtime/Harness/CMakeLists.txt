@@ -2,7 +2,7 @@
 # into one archive that EpifuseRuntime embeds. A member is named ARCHITECTURE-ABI-SOURCE.o.
 
 find_program(HARNESS_COMPILER clang PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
-set(headers Job.h System.h ../Shim.h ../../Target/CpuReport.h)
+set(headers Job.h System.h ../ProfileTable.h ../Shim.h ../../Target/CpuReport.h)
 
 function(add_harness architecture abi)
   foreach(source Harness System)

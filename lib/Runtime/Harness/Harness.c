@@ -3,6 +3,7 @@
 // the kernel has no business with is a NaN that must stay as it is.
 
 #include "../../Target/CpuReport.h"
+#include "../ProfileTable.h"
 #include "../Shim.h"
 #include "Job.h"
 #include "System.h"
@@ -11,6 +12,9 @@ ShimCall callKernel __asm__(SHIM_CALL);
 ShimWorkspaceSize workspaceSize __asm__(SHIM_WORKSPACE_SIZE);
 ShimPackSize packSize __asm__(SHIM_PACK_SIZE);
 ShimPack pack __asm__(SHIM_PACK);
+ShimLap lap __asm__(SHIM_LAP);
+/// Only a self-test has it.
+ShimPeak peakLoop __asm__(SHIM_PEAK) __attribute__((weak));
 extern const unsigned char jobBytes[] __asm__(JOB_SYMBOL)
     __attribute__((aligned(8)));
 
@@ -454,10 +458,10 @@ static int writeResults(void) {
   return 0;
 }
 
-static float countFlops(void) {
+static float countFlops(const struct JobStep *step) {
   float total = 0;
-  for (size_t i = 0; i < JOB->products.count; ++i) {
-    struct JobList extents = ITEMS(struct JobList, JOB->products)[i];
+  for (size_t i = 0; i < step->work.count; ++i) {
+    struct JobList extents = ITEMS(struct JobList, step->work)[i];
     float flops = 2;
     for (size_t j = 0; j < extents.count; ++j)
       flops *= (float)evaluate(ITEMS(struct JobExtent, extents) + j);
@@ -466,8 +470,94 @@ static float countFlops(void) {
   return total;
 }
 
+/// The seconds of `work` in the fastest batch of calls, and the calls in that.
+static float timeBatches(size_t (*work)(void), size_t *calls) {
+  float best = __builtin_inff();
+  *calls = 1;
+  for (struct Time first = now();
+       __builtin_isinf(best) || secondsBetween(first, now()) < 0.25F;) {
+    struct Time start = now();
+    for (size_t i = 0; i < *calls; ++i)
+      work();
+    float seconds = secondsBetween(start, now());
+    if (seconds < 0.01F)
+      *calls *= 2;
+    else if (seconds / (float)*calls < best)
+      best = seconds / (float)*calls;
+  }
+  return best;
+}
+
+/// While this is set, it adds up the time of each step that the kernel marks.
+static float *stepSums;
+
+void lap(int32_t finishedSteps) {
+  static struct Time last;
+  if (!stepSums)
+    return;
+  struct Time time = now();
+  if (finishedSteps > 0)
+    stepSums[finishedSteps - 1] += secondsBetween(last, time);
+  last = time;
+}
+
+/// Each step's average in its fastest batch, less what reading the clock takes.
+static float *timeSteps(size_t calls) {
+  enum { IdleLaps = 64 };
+  size_t count = JOB->markedSteps;
+  // One more step, which does nothing.
+  size_t bytes = (count + 1) * sizeof(float);
+  float *best = allocate(bytes, sizeof(float), false);
+  stepSums = allocate(bytes, sizeof(float), false);
+  struct Time first = now();
+  for (size_t round = 0; round < 2 || secondsBetween(first, now()) < 0.25F;
+       ++round) {
+    memset(stepSums, 0, bytes);
+    for (size_t i = 0; i < calls; ++i)
+      makeCall();
+    for (size_t i = 0; i < IdleLaps; ++i) {
+      lap(0);
+      lap((int32_t)count + 1);
+    }
+    for (size_t i = 0; i <= count; ++i) {
+      float average = stepSums[i] / (float)(i < count ? calls : IdleLaps);
+      if (round == 0 || average < best[i])
+        best[i] = average;
+    }
+  }
+  stepSums = NULL;
+  for (size_t i = 0; i < count; ++i)
+    best[i] = best[i] > best[count] ? best[i] - best[count] : 0;
+  return best;
+}
+
+static size_t runPeakLoop(void) {
+  static float scratch[ShimPeakFloats];
+  return peakLoop(scratch);
+}
+
+static void writeText(const char *text) { print(StandardOutput, "%s", text); }
+
+/// `calls` make a batch, and one of them takes `seconds`.
+static void printProfile(float seconds, size_t calls) {
+  const float *stepSeconds = JOB->markedSteps ? timeSteps(calls) : &seconds;
+  size_t count = JOB->steps.count;
+  struct ProfileLine *lines =
+      allocate(count * sizeof *lines, sizeof(void *), false);
+  for (size_t i = 0; i < count; ++i) {
+    const struct JobStep *step = ITEMS(struct JobStep, JOB->steps) + i;
+    lines[i].label = ITEMS(char, step->label);
+    lines[i].flops = countFlops(step);
+    for (size_t j = 0; j < step->calls.count; ++j)
+      lines[i].seconds += stepSeconds[ITEMS(uint64_t, step->calls)[j]];
+  }
+  float peak = 2 * (float)runPeakLoop() / timeBatches(runPeakLoop, &calls);
+  writeProfile(writeText, ITEMS(char, JOB->stepHeading), lines, count, peak);
+}
+
 /// Prints the time of the fastest batch of calls. False if none can be made.
-static bool timeCase(const struct JobCase *given, const int64_t *sizes) {
+static bool timeCase(const struct JobCase *given, const int64_t *sizes,
+                     bool profiles) {
   size_t status = runCase(given, sizes);
   printSizes(StandardOutput);
   if (status != 0) {
@@ -477,24 +567,24 @@ static bool timeCase(const struct JobCase *given, const int64_t *sizes) {
                                       : "too large for this machine");
     return false;
   }
-  float best = __builtin_inff();
-  size_t calls = 1;
-  for (struct Time first = now();
-       __builtin_isinf(best) || secondsSince(first) < 0.25F;) {
-    struct Time start = now();
-    for (size_t i = 0; i < calls; ++i)
-      makeCall();
-    float seconds = secondsSince(start);
-    if (seconds < 0.01F)
-      calls *= 2;
-    else if (seconds / (float)calls < best)
-      best = seconds / (float)calls;
-  }
+  size_t calls = 0;
+  float best = timeBatches(makeCall, &calls);
   float time = best * (best < 1e-3F ? 1e6F : 1e3F);
-  float gflops = countFlops() / best * 1e-9F;
+  float gflops = 0;
+  for (size_t i = 0; i < JOB->steps.count; ++i)
+    gflops += countFlops(ITEMS(struct JobStep, JOB->steps) + i) / best * 1e-9F;
   print(StandardOutput, ": %f %s, %f GFLOPS\n", &time,
         best < 1e-3F ? "us" : "ms", &gflops);
+  if (profiles)
+    printProfile(best, calls);
   return true;
+}
+
+static bool isProfileOption(const char *argument) {
+  const char *option = "--profile";
+  for (; *option && *option == *argument; ++option)
+    ++argument;
+  return *option == *argument;
 }
 
 /// Reads an argument such as `M=128` into `sizes`.
@@ -521,7 +611,7 @@ static const int64_t *readSizes(int argumentCount, char **arguments) {
   for (size_t i = 0; i < first->sizes.count; ++i)
     sizes[i] = ITEMS(int64_t, first->sizes)[i];
   for (int i = 1; i < argumentCount; ++i) {
-    if (readSize(arguments[i], sizes))
+    if (isProfileOption(arguments[i]) || readSize(arguments[i], sizes))
       continue;
     call.sizes = ITEMS(int64_t, first->sizes);
     print(StandardError, "'%s' sets no run-time size; the default is ",
@@ -563,10 +653,21 @@ static int selftest(int argumentCount, char **arguments) {
   print(StandardOutput, "PASSED: %u cases agree with the scalar reference\n",
         checked);
   const struct JobCase *timings = ITEMS(struct JobCase, JOB->timings);
-  if (argumentCount > 1)
-    return timeCase(timings, readSizes(argumentCount, arguments)) ? 0 : 2;
+  bool profiles = JOB->markedSteps > 0;
+  bool hasSizes = false;
+  for (int i = 1; i < argumentCount; ++i)
+    *(isProfileOption(arguments[i]) ? &profiles : &hasSizes) = true;
+  if (hasSizes)
+    return timeCase(timings, readSizes(argumentCount, arguments), profiles) ? 0
+                                                                            : 2;
+  // One profile is enough: that of the first sizes that the kernel takes.
   for (size_t i = 0; i < JOB->timings.count; ++i, releaseAll())
-    timeCase(timings + i, ITEMS(int64_t, timings[i].sizes));
+    if (timeCase(timings + i, ITEMS(int64_t, timings[i].sizes), profiles) &&
+        profiles) {
+      profiles = false;
+      if (i + 1 < JOB->timings.count)
+        print(StandardOutput, "\n");
+    }
   return 0;
 }
 

@@ -71,6 +71,14 @@ struct JobCase {
   uint64_t status;
 };
 
+/// A StepLine of StepLines.h.
+struct JobStep {
+  struct JobList label;
+  struct JobList calls; // of uint64_t
+  /// Lists of extents, whose products add up to its multiply-adds.
+  struct JobList work; // of JobList of JobExtent
+};
+
 enum JobMode {
   /// Writes the results of the one case to standard output.
   JobRun,
@@ -94,8 +102,11 @@ struct Job {
   struct JobList parameters; // of JobParameter
   struct JobList cases;      // of JobCase
   struct JobList timings;    // of JobCase
-  /// For each product, extents that multiply to its multiply-adds.
-  struct JobList products; // of JobList of JobExtent
+  /// What a self-test's profile needs.
+  struct JobList steps; // of JobStep
+  struct JobList stepHeading;
+  /// The steps that the kernel marks, or 0.
+  uint64_t markedSteps;
 };
 // NOLINTEND(modernize-deprecated-headers)
 

@@ -214,8 +214,7 @@ struct Time now(void) {
   return time;
 }
 
-float secondsSince(struct Time start) {
-  struct Time end = now();
+float secondsBetween(struct Time start, struct Time end) {
   return (float)(int32_t)(end.seconds - start.seconds) +
          (float)(int32_t)(end.nanoseconds - start.nanoseconds) * 1e-9F;
 }

@@ -46,6 +46,6 @@ struct Time {
   int64_t nanoseconds;
 };
 struct Time now(void) INTERNAL("now");
-float secondsSince(struct Time start) INTERNAL("since");
+float secondsBetween(struct Time start, struct Time end) INTERNAL("between");
 
 #endif // EPIFUSE_LIB_RUNTIME_HARNESS_SYSTEM_H

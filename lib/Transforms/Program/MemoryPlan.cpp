@@ -128,12 +128,13 @@ Indices MemoryPlan::stack(ArrayRef<Index> bytes, Combine sum,
 }
 
 std::optional<Indices> MemoryPlan::bytesAt(const InferredShapes &shapes,
-                                           int64_t size) const {
+                                           ValueOfSize valueOf) const {
   auto valuesOf = [&](ArrayRef<Extent> shape) {
     return llvm::map_to_vector(shape, [&](const Extent &extent) {
-      if (!extent.isStatic() && ShapedType::isDynamic(size))
+      if (!extent.isStatic() && !valueOf)
         return ShapedType::kDynamic;
-      Extent value = extent.substitute([&](unsigned) { return size; });
+      Extent value =
+          extent.substitute([&](unsigned size) { return valueOf(size); });
       return std::max<int64_t>(value.value(), 0);
     });
   };
@@ -143,7 +144,7 @@ std::optional<Indices> MemoryPlan::bytesAt(const InferredShapes &shapes,
       StepOpInterface step = steps[buffer.first];
       std::optional<int64_t> bytes =
           step.boundScratchBytes(valuesOf(shapes.extentsOf(step)));
-      if (!bytes && ShapedType::isDynamic(size))
+      if (!bytes && !valueOf)
         return std::nullopt;
       all.push_back(bytes.value_or(kMostBytes));
       continue;
@@ -167,8 +168,8 @@ static int64_t topOf(const MemoryPlan &plan, ArrayRef<Index> bytes) {
 }
 
 std::optional<int64_t> MemoryPlan::measure(const InferredShapes &shapes,
-                                           int64_t size) const {
-  std::optional<Indices> bytes = bytesAt(shapes, size);
+                                           ValueOfSize valueOf) const {
+  std::optional<Indices> bytes = bytesAt(shapes, valueOf);
   int64_t top = bytes ? topOf(*this, *bytes) : kMostBytes;
   return top < kMostBytes ? std::optional(top) : std::nullopt;
 }
@@ -230,7 +231,7 @@ MemoryPlan MemoryPlan::choose(func::FuncOp function,
   for (unsigned step : llvm::seq<unsigned>(unordered.steps.size()))
     unordered.buffers.push_back({.first = step, .last = step});
   auto likelyBytes = llvm::map_to_vector(kLikelySizes, [&](int64_t size) {
-    return *unordered.bytesAt(shapes, size);
+    return *unordered.bytesAt(shapes, [&](unsigned) { return size; });
   });
 
   // The product of the tops weighs small and large sizes alike.

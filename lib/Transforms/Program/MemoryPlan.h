@@ -42,10 +42,11 @@ public:
   /// The offset of each buffer, and after them the top of the highest.
   Indices stack(llvm::ArrayRef<Index> bytes, Combine sum,
                 Combine greater) const;
-  /// The top for one thread, at any vector length. Where `size` is kDynamic, it
+  using ValueOfSize = llvm::function_ref<int64_t(unsigned size)>;
+  /// The top for one thread, at any vector length. Where `valueOf` is null, it
   /// holds at any size, or else there is none.
   std::optional<int64_t> measure(const InferredShapes &shapes,
-                                 int64_t size) const;
+                                 ValueOfSize valueOf) const;
 
   llvm::SmallVector<StepOpInterface> steps;
   /// From the bottom up.
@@ -57,7 +58,7 @@ private:
   bool mayTakeOver(mlir::OpResult result, mlir::Value tensor) const;
   void gatherBuffers();
   std::optional<Indices> bytesAt(const InferredShapes &shapes,
-                                 int64_t size) const;
+                                 ValueOfSize valueOf) const;
 
   llvm::DenseMap<mlir::Operation *, unsigned> numbers;
 };

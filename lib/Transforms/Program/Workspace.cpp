@@ -1,6 +1,7 @@
 #include "Workspace.h"
 
 #include "epifuse/Codegen/Emit/Views.h"
+#include "epifuse/Transforms/ProgramPasses.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -54,9 +55,20 @@ Workspace Workspace::emit(Emitter &b, RunTimeSizes &sizes,
 }
 
 std::optional<int64_t> Workspace::bound(const MemoryPlan &plan,
-                                        const InferredShapes &shapes) {
-  std::optional<int64_t> used = plan.measure(shapes, ShapedType::kDynamic);
+                                        const InferredShapes &shapes,
+                                        MemoryPlan::ValueOfSize valueOf) {
+  std::optional<int64_t> used = plan.measure(shapes, valueOf);
   return used > 0 ? *used + kCacheLine : used;
+}
+
+std::optional<int64_t> boundWorkspace(func::FuncOp function,
+                                      ArrayRef<int64_t> sizes) {
+  FailureOr<MemoryPlan> plan = MemoryPlan::read(function);
+  FailureOr<InferredShapes> shapes = InferredShapes::of(function);
+  if (failed(plan) || failed(shapes))
+    return std::nullopt;
+  return Workspace::bound(*plan, *shapes,
+                          [&](unsigned size) { return sizes[size]; });
 }
 
 } // namespace epifuse

@@ -13,8 +13,9 @@ struct Workspace {
                         const InferredShapes &shapes, const Target &target,
                         Index threadCount);
   /// The most that one thread needs, if that is bounded.
-  static std::optional<int64_t> bound(const MemoryPlan &plan,
-                                      const InferredShapes &shapes);
+  static std::optional<int64_t>
+  bound(const MemoryPlan &plan, const InferredShapes &shapes,
+        MemoryPlan::ValueOfSize valueOf = nullptr);
 
   struct Scratch {
     Index offset = 0;

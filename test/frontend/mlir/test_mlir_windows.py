@@ -213,7 +213,7 @@ def test_torch_mlir_s_convolutions(rng):
     for actual, right in zip(run_exported(path, arrays, 2), expected, strict=True):
         assert_same_bits(actual, right.transpose(0, 3, 1, 2))
     assert "tensor.concat" not in linalg_of(path)
-    assert "reads the product transposed" not in epifuse("explain", path).stdout
+    assert "reads the product transposed" not in epifuse("explain", path, "--verbose").stdout
 
 
 def test_torch_mlir_s_other_layers(rng):

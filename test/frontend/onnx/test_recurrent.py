@@ -182,7 +182,9 @@ def test_a_time_step_is_one_product_and_one_loop_at_any_length(tmp_path, rng):
         (["1", "64"], True),
     ]
     assert long["code_bytes"] < 2 * short["code_bytes"]
-    assert "one for each of T time steps" in epifuse("explain", path).stdout
+    text = epifuse("explain", path).stdout
+    assert "  repeated       once for each of T time steps" in text
+    assert "bands" not in text
 
 
 def test_layers_that_differ_in_a_number_share_their_code(tmp_path, rng):
