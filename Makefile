@@ -82,17 +82,35 @@ lint: configure $(VENV) $(ONEDNN_HEADER)
 bench: all $(VENV) $(QEMU)
 	$(PYTHON) bench/run.py
 
-# A manylinux wheel in dist/, around the library that is already built.
-wheel: all
+# Manylinux wheels in dist/, around the library that is already built: one for Debian's Python 3.11,
+# and one for 3.12 and later. The second needs micromamba, or an interpreter as PYTHON_312.
+PYTHON_312 ?= $(if $(shell command -v micromamba),build/python3.12/bin/python)
+BUILD_WHEEL := -m pip --quiet --disable-pip-version-check wheel --no-build-isolation --no-deps \
+  --wheel-dir build/wheel . \
+  --config-settings cmake.define.EPIFUSE_LIBRARY="$(CURDIR)/build/lib/libepifuse.so"
+wheel: all $(filter build/%,$(PYTHON_312))
 	$(PIP) install -c requirements.txt auditwheel patchelf
 	rm -rf build/wheel dist
-	$(PIP) wheel --no-build-isolation --no-deps --wheel-dir build/wheel . \
-	  --config-settings cmake.define.EPIFUSE_LIBRARY="$(CURDIR)/build/lib/libepifuse.so"
-	PATH="$(CURDIR)/build/venv/bin:$$PATH" auditwheel repair --strip -w dist build/wheel/*.whl
+	$(PYTHON) $(BUILD_WHEEL)
+ifeq ($(PYTHON_312),)
+	@echo "Without micromamba or PYTHON_312, only the wheel for Python 3.11 is built."
+else
+	$(PYTHON_312) -m venv build/wheel/venv
+	build/wheel/venv/bin/pip --quiet --disable-pip-version-check install -c requirements.txt \
+	  nanobind scikit-build-core
+	build/wheel/venv/bin/python $(BUILD_WHEEL)
+endif
+	mkdir dist
+	printf '%s\n' build/wheel/*.whl | PATH="$(CURDIR)/build/venv/bin:$$PATH" \
+	  xargs -n 1 -P $(JOBS) auditwheel repair --strip -w dist
 
-# Installs the wheel, and then the latest commit from source, most of it out of ccache.
-test-install: test-packages wheel $(VENV) $(QEMU)
+# Installs the wheels, and then the latest commit from source, most of it out of ccache.
+test-install: test-packages build/python3.12/bin/python build/python3.14/bin/python wheel \
+  $(VENV) $(QEMU)
 	$(PYTEST) --durations 3 test/install/check_installs.py
+
+build/python%/bin/python:
+	scripts/fetch-python.sh $* build/python$*
 
 configure: $(PACKAGE) $(ORT_HEADER)
 	@grep -qsx EPIFUSE_PYTHON:BOOL=ON build/CMakeCache.txt && test -f build/build.ninja || \

@@ -1,11 +1,14 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+  ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
 # A call from Python is a microsecond of this code, unlike the compiler's.
 add_compile_options(-O2)
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS native/Arguments.cpp native/Module.cpp)
+# nanobind uses the stable ABI from Python 3.12 on, where pyproject.toml asks for it.
+nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
+  native/Arguments.cpp native/Module.cpp)
 target_compile_options(_native PRIVATE -Wall)
 target_link_libraries(_native PRIVATE epifuse-library)
 target_link_options(_native PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL,--gc-sections)

@@ -199,8 +199,8 @@ nb::object allocateLike(const epifuse_array &array) {
   if (!shape.is_valid())
     throw nb::python_error();
   for (int axis = 0; axis < array.rank; ++axis)
-    PyTuple_SET_ITEM(shape.ptr(), axis,
-                     nb::int_(array.shape[axis]).release().ptr());
+    PyTuple_SetItem(shape.ptr(), axis,
+                    nb::int_(array.shape[axis]).release().ptr());
   return empty(shape, dtype);
 }
 

@@ -239,7 +239,7 @@ nb::object Kernel::call(const nb::tuple &byPosition, PyObject *byName) const {
   PyObject *key = nullptr;
   PyObject *value = nullptr;
   for (Py_ssize_t at = 0; byName && PyDict_Next(byName, &at, &key, &value);) {
-    const char *text = PyUnicode_AsUTF8(key);
+    const char *text = PyUnicode_AsUTF8AndSize(key, nullptr);
     if (!text)
       throw nb::python_error();
     std::string_view name = text;
