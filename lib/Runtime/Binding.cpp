@@ -3,6 +3,7 @@
 #include "epifuse/Driver/Describe.h"
 #include "epifuse/Support/IndexError.h"
 #include "epifuse/Support/MemoryError.h"
+#include "epifuse/Support/Text.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -38,8 +39,8 @@ epifuse::bindArrays(const Signature &signature,
     auto found = arrays.find(operand.name);
     if (found == arrays.end())
       return inputError(formatv("operand '{0}' has no data; give it a file or "
-                                "a number, as in {0}=values.npy",
-                                operand.name));
+                                "a number, as in {1}=values.npy",
+                                operand.name, quoteForShell(operand.name)));
     const Array &array = binding.operands.emplace_back(found->second);
     auto mismatch = [&](const llvm::Twine &detail) {
       return inputError("operand '" + operand.name + "' is " +

@@ -15,6 +15,7 @@
 #include "llvm/Option/OptTable.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Regex.h"
 
 #include <array>
@@ -200,9 +201,20 @@ static void printHelp(const OptionTable &table, const Command *command) {
             "example.\n";
 }
 
+/// Null if there is none of that name.
+static const Command *findCommand(StringRef name) {
+  const auto *command = llvm::find_if(
+      kCommands, [&](const Command &each) { return each.name == name; });
+  return command == kCommands.end() ? nullptr : command;
+}
+
 /// The arguments that are no options. An expression may start with a minus.
 static llvm::Expected<std::vector<StringRef>>
 collectWords(const OptionTable &table, const ArgList &arguments) {
+  auto inputs = arguments.filtered(OPT_INPUT);
+  const Command *command =
+      inputs.empty() ? nullptr : findCommand((*inputs.begin())->getValue());
+  Visibility offered(command ? unsigned{command->bit} : ~0U);
   std::vector<StringRef> words;
   for (const Arg *argument : arguments.filtered(OPT_INPUT, OPT_UNKNOWN)) {
     StringRef word = argument->getValue();
@@ -212,7 +224,7 @@ collectWords(const OptionTable &table, const ArgList &arguments) {
     if (argument->getOption().matches(OPT_UNKNOWN) && !canBeProgram) {
       std::string nearest;
       StringRef name = word.split('=').first;
-      bool isNear = table.findNearest(name, nearest, Visibility(~0U)) <= 2;
+      bool isNear = table.findNearest(name, nearest, offered) <= 2;
       return inputError("unknown option '" + name + "'; " +
                         (isNear ? "did you mean '" + nearest + "'?"
                                 : "'epifuse --help' lists the options"));
@@ -417,11 +429,9 @@ epifuse::parseCommandLine(llvm::ArrayRef<const char *> rawArguments) {
 
   CommandLine line;
   StringRef name = words->empty() ? "" : words->front();
-  const auto *command = llvm::find_if(
-      kCommands, [&](const Command &each) { return each.name == name; });
-  bool isCommand = command != kCommands.end();
+  const Command *command = findCommand(name);
   if (arguments.hasArg(OPT_Help) || name == "help") {
-    printHelp(table, isCommand ? command : nullptr);
+    printHelp(table, command);
     return line;
   }
   if (arguments.hasArg(OPT_Version)) {
@@ -429,7 +439,7 @@ epifuse::parseCommandLine(llvm::ArrayRef<const char *> rawArguments) {
                     ")\n";
     return line;
   }
-  if (!isCommand)
+  if (!command)
     return inputError(
         (name.empty() ? "no command" : "unknown command '" + name.str() + "'") +
         "; the commands are run, compile, verify, explain, bench and "
@@ -445,15 +455,23 @@ epifuse::parseCommandLine(llvm::ArrayRef<const char *> rawArguments) {
   if (Error error = readOptions(arguments, line))
     return error;
 
-  if (command->bit == ForAccelerate && words->size() != 2)
-    return inputError("accelerate takes one model and no operands, as in: "
-                      "epifuse accelerate " +
-                      command->example);
+  if (command->bit == ForAccelerate && words->size() != 2) {
+    StringRef model = words->size() > 1 ? (*words)[1] : "model.onnx";
+    return inputError(
+        "accelerate takes one model and no operands, as in: epifuse "
+        "accelerate " +
+        quotePath(model) + " -o " +
+        quotePath((llvm::sys::path::stem(model) + "-fast.onnx").str()));
+  }
   // The table drops empty arguments, so an operand would pass for the program.
   if (words->size() < 2 || llvm::is_contained(rawArguments, StringRef()))
-    return inputError(formatv("{0} needs a program and no empty argument, as "
-                              "in: epifuse {0} 'relu(a @ b + bias)' {1}",
-                              name, command->example));
+    return inputError(formatv(
+        "{0} needs a program and no empty argument, as in: epifuse {0} {1}",
+        name,
+        // The example of run's help needs files.
+        command->bit == ForRun
+            ? "'relu(a * x + 1)' a=2 x=0.5"
+            : "'relu(a @ b + bias)' " + command->example.str()));
   line.action = command->action;
   line.program.source = (*words)[1];
   Activity activity("Reading the operands");

@@ -2,6 +2,7 @@
 // which `run` does it.
 
 #include "../Importers.h"
+#include "../Operand.h"
 #include "GraphBuilder.h"
 #include "epifuse/Frontend/InputDialects.h"
 #include "epifuse/Frontend/OnnxTrace.h"
@@ -79,9 +80,15 @@ static ImportedModule buildModule(const OnnxModel &model, const Nodes &nodes,
       return module;
     if (!sizes.areTooOpen())
       return error;
+    std::string open;
+    for (const Operand &input : inputs.parameters)
+      if (!llvm::all_of(input.shape, std::mem_fn(&Dimension::isStatic)))
+        open += (open.empty() ? "'" : ", and '") + input.name + "' is " +
+                describe(input.shape) + "x" + nameOf(input.elementType).str();
     return inputError(toString(std::move(error)) +
                       ". If those sizes are known, give the input a type that "
-                      "has them, as in x=Nx3x7x7xf32");
+                      "has numbers for them; as it stands, " +
+                      open);
   }
 }
 

@@ -5,6 +5,7 @@
 #include "IntegerForms.h"
 #include "epifuse/Dialect/Interface.h"
 #include "epifuse/Support/Error.h"
+#include "epifuse/Support/Text.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -134,11 +135,17 @@ GraphBuilder::addSubgraph(const Call &call, StringRef name,
 Expected<GraphBuilder::Tensors> GraphBuilder::takeBranch(const Call &call,
                                                          Scope &outer) {
   std::optional<double> condition = numberOf(call[0]);
-  if (!condition)
+  if (!condition) {
+    const std::string &name = call.node.input(0);
+    bool isInput = llvm::any_of(model.graph().input(), [&](const auto &input) {
+      return input.name() == name;
+    });
     build.fail(
-        "its condition must be known at compile time. If it is an input, "
-        "give it data, as in use_cache_branch=1; if it follows from "
-        "sizes, give the inputs types that have them");
+        "its condition must be known at compile time" +
+        (isInput ? "; give that input data, as in " + quoteForShell(name) + "=1"
+                 : ". If it follows from an input, give that data; if "
+                   "from sizes, give the inputs types that have them"));
+  }
   return addSubgraph(call, condition == 0 ? "else_branch" : "then_branch", {},
                      outer);
 }

@@ -5,6 +5,7 @@
 #include "epifuse/Support/Error.h"
 #include "epifuse/Support/Messages.h"
 #include "epifuse/Support/Signature.h"
+#include "epifuse/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -210,8 +211,10 @@ Expected<Inputs> bindInputs(const Program &program, const Nodes &nodes) {
     }
     if (!parameter->hasType)
       return inputError(formatv("'{0}' leaves the rank of '{1}' open; give its "
-                                "type, as in {1}=Mx768xf32",
-                                model.path(), input.name()));
+                                "type, as in {2}=MxNx{3}",
+                                model.path(), input.name(),
+                                quoteForShell(input.name()),
+                                nameOf(parameter->elementType)));
     inputs.parameters.push_back(std::move(*parameter));
     inputs.declarations.push_back(&input);
   }

@@ -3,9 +3,11 @@
 #include "Ops.h"
 #include "epifuse/Support/Error.h"
 #include "epifuse/Support/Messages.h"
+#include "epifuse/Support/Text.h"
 
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
 
 #include <map>
 
@@ -163,12 +165,15 @@ Error checkSupported(const OnnxModel &model, const Nodes &nodes,
                                   : "'" + first.name()) +
             (found.size() > 1 ? "' and others" : "'");
   }
-  return inputError("'" + model.path() +
-                    "' has ops that cannot be part of one C function:" + list +
-                    "\nIf only some outputs need them, choose the others with "
-                    "--output. To run "
-                    "it under ONNX Runtime with epifuse's kernels, use "
-                    "'epifuse accelerate MODEL.onnx -o fast.onnx'");
+  return inputError(
+      "'" + model.path() +
+      "' has ops that cannot be part of one C function:" + list +
+      "\nIf only some outputs need them, choose the others with "
+      "--output. To run "
+      "it under ONNX Runtime with epifuse's kernels, use:\n"
+      "  epifuse accelerate " +
+      quotePath(model.path()) + " -o " +
+      quotePath((sys::path::stem(model.path()) + "-fast.onnx").str()));
 }
 
 } // namespace epifuse::onnx_import

@@ -70,7 +70,8 @@ std::string Partitioner::checkInputs(const Node &node) {
       continue;
     ValueType type = values.typeOf(name);
     if (!type.dataType)
-      return "the type of an input is not known; run onnx.shape_inference on "
+      return "the type of an input is not known; run "
+             "onnx.shape_inference.infer_shapes on "
              "the model";
     auto [entry, isNew] =
         takesInput.try_emplace({type.dataType, type.shape.size()});

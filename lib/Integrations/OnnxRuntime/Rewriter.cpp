@@ -198,8 +198,9 @@ Error GraphRewriter::run(bool keepsAll) {
       append_range(inferred, readsOf(node));
   }
   for (const Node *node : graph.coneOf(inferred, [](auto) { return true; }))
-    reasons[node] = "a Loop or a Scan needs the shape that ONNX Runtime infers "
-                    "through it; run onnx.shape_inference on the model";
+    reasons[node] =
+        "a Loop or a Scan needs the shape that ONNX Runtime infers "
+        "through it; run onnx.shape_inference.infer_shapes on the model";
 
   std::vector<Subgraph> subgraphs = partition(graph, values, reasons);
   for (const Subgraph &subgraph : reverse(subgraphs))

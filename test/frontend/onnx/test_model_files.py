@@ -147,8 +147,8 @@ def test_all_other_ops_are_listed(tmp_path):
         "  Unique (2): 'first' and others",
         "  com.microsoft.MoE (1): the node that gives 'y'",
         "If only some outputs need them, choose the others with --output. "
-        "To run it under ONNX Runtime with epifuse's kernels, use "
-        "'epifuse accelerate MODEL.onnx -o fast.onnx'",
+        "To run it under ONNX Runtime with epifuse's kernels, use:",
+        f"  epifuse accelerate {path} -o model-fast.onnx",
     ]
 
 

@@ -364,7 +364,7 @@ def test_a_model_with_nothing_to_take_is_unchanged(tmp_path):
         **{"w": (4, 5), "square": (4, 4), "first": np.array(0)},
     )
     assert "Nothing was fused" in fast.report
-    reason = "the type of an input is not known; run onnx.shape_inference on the model"
+    reason = "the type of an input is not known; run onnx.shape_inference.infer_shapes on the model"
     assert fast.left[f"MatMul: {reason}"] == 1
     assert onnx.load(fast.path) == onnx.load(fast.original)
     inputs = fill({"x": (3, 4)})
