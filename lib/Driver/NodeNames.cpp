@@ -4,6 +4,7 @@
 
 #include "mlir/IR/Operation.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
 
@@ -48,9 +49,12 @@ std::vector<std::string> nameNodes(Operation *step, bool leads,
   locations.push_back(step->getLoc());
 
   std::vector<std::string> names;
+  llvm::StringSet<> seen;
+  // An activation has become dozens of ops with one location.
+  locations.erase(llvm::unique(locations), locations.end());
   for (Location location : locations)
     if (std::string name = nameOfNode(location, program);
-        !name.empty() && !llvm::is_contained(names, name))
+        !name.empty() && seen.insert(name).second)
       names.push_back(std::move(name));
   return names;
 }
