@@ -174,8 +174,11 @@ static std::string describeCount(double count) {
   if (count < 1000)
     return formatv("{0:F0}", count);
   StringRef prefixes = "kMGTPE";
-  for (count /= 1000; count >= 999.95 && prefixes.size() > 1; count /= 1000)
+  count /= 1000;
+  while (count >= 999.95 && prefixes.size() > 1) {
+    count /= 1000;
     prefixes = prefixes.drop_front();
+  }
   return formatv("{0:F1} {1}", count, prefixes.front());
 }
 

@@ -8,6 +8,8 @@
 #include "epifuse/Runtime/LoadedObjects.h"
 #include "epifuse/Support/Progress.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 #include <chrono>
 
 using namespace epifuse;
@@ -64,6 +66,7 @@ struct Stopwatch {
       call();
     isRunning = false;
     std::vector<double> averages;
+    averages.reserve(steps);
     for (Clock::duration sum : sums)
       averages.push_back(Seconds(sum).count() / static_cast<double>(calls));
     return averages;
@@ -176,10 +179,8 @@ Expected<Timing> epifuse::bench(const CompiledKernel &fused,
 }
 
 void epifuse::printProfile(const Timing &timing) {
-  std::vector<StepLine> steps;
-  for (const StepTiming &step : timing.steps)
-    steps.push_back(step.line);
-  std::vector<std::string> labels = labelProfile(steps);
+  std::vector<std::string> labels = labelProfile(llvm::map_to_vector<0>(
+      timing.steps, [](const StepTiming &step) { return step.line; }));
   std::vector<ProfileLine> lines;
   for (auto [step, label] : llvm::zip(timing.steps, llvm::drop_begin(labels)))
     lines.push_back({label.c_str(), static_cast<float>(step.seconds),

@@ -12,6 +12,7 @@ ShimCall callKernel __asm__(SHIM_CALL);
 ShimWorkspaceSize workspaceSize __asm__(SHIM_WORKSPACE_SIZE);
 ShimPackSize packSize __asm__(SHIM_PACK_SIZE);
 ShimPack pack __asm__(SHIM_PACK);
+// NOLINTNEXTLINE(misc-use-internal-linkage): the kernel calls it.
 ShimLap lap __asm__(SHIM_LAP);
 /// Only a self-test has it.
 ShimPeak peakLoop __asm__(SHIM_PEAK) __attribute__((weak));
