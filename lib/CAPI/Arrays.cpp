@@ -57,14 +57,62 @@ struct Axis {
 };
 } // namespace
 
+/// Transposes four rows of `from`, which are `fromStride` apart, in registers.
+template <typename Element>
+static void transposeQuads(const char *from, int64_t fromStride, char *to,
+                           int64_t toStride) {
+  using Quad [[gnu::vector_size(4 * sizeof(Element))]] = Element;
+  std::array<Quad, 4> quads;
+  for (int64_t i = 0; i < 4; ++i)
+    std::memcpy(&quads[i], from + i * fromStride, sizeof(Quad));
+  // Two perfect shuffles are a transposition.
+  for (int round = 0; round < 2; ++round)
+    quads = {__builtin_shufflevector(quads[0], quads[2], 0, 4, 1, 5),
+             __builtin_shufflevector(quads[0], quads[2], 2, 6, 3, 7),
+             __builtin_shufflevector(quads[1], quads[3], 0, 4, 1, 5),
+             __builtin_shufflevector(quads[1], quads[3], 2, 6, 3, 7)};
+  for (int64_t i = 0; i < 4; ++i)
+    std::memcpy(to + i * toStride, &quads[i], sizeof(Quad));
+}
+
+/// For a matrix whose columns are contiguous in `from`, and its rows in `to`.
+/// Both are at least four long, and their last four overlap the ones before.
+template <typename Element>
+static void transposeMatrix(const char *from, char *to, Axis rows,
+                            Axis columns) {
+  constexpr int64_t kBytes = sizeof(Element);
+  // A block uses whole cache lines on both sides.
+  constexpr int64_t kBlock = 32;
+  for (int64_t top = 0; top < rows.length; top += kBlock)
+    for (int64_t left = 0; left < columns.length; left += kBlock)
+      for (int64_t i = top; i < std::min(top + kBlock, rows.length); i += 4)
+        for (int64_t j = left; j < std::min(left + kBlock, columns.length);
+             j += 4) {
+          int64_t row = std::min(i, rows.length - 4);
+          int64_t column = std::min(j, columns.length - 4);
+          transposeQuads<Element>(
+              from + row * kBytes + column * columns.fromStride,
+              columns.fromStride, to + row * rows.toStride + column * kBytes,
+              rows.toStride);
+        }
+}
+
 /// Works in strips, so that a transposition uses whole cache lines.
-template <int64_t Bytes>
+template <typename Element>
 static void copyMatrix(const char *from, char *to, Axis rows, Axis columns) {
-  if (columns.fromStride == Bytes && columns.toStride == Bytes) {
+  constexpr int64_t kBytes = sizeof(Element);
+  if (columns.fromStride == kBytes && columns.toStride == kBytes) {
     for (int64_t row = 0; row < rows.length; ++row)
       std::memcpy(to + row * rows.toStride, from + row * rows.fromStride,
-                  columns.length * Bytes);
+                  columns.length * kBytes);
     return;
+  }
+  if (std::min(rows.length, columns.length) >= 4) {
+    if (rows.fromStride == kBytes && columns.toStride == kBytes)
+      return transposeMatrix<Element>(from, to, rows, columns);
+    if (columns.fromStride == kBytes && rows.toStride == kBytes)
+      return transposeMatrix<Element>(from, to, /*rows=*/columns,
+                                      /*columns=*/rows);
   }
   constexpr int64_t kStrip = 8;
   for (int64_t start = 0; start < rows.length; start += kStrip) {
@@ -73,17 +121,17 @@ static void copyMatrix(const char *from, char *to, Axis rows, Axis columns) {
       for (int64_t row = start; row < end; ++row)
         std::memcpy(to + row * rows.toStride + column * columns.toStride,
                     from + row * rows.fromStride + column * columns.fromStride,
-                    Bytes);
+                    kBytes);
   }
 }
 
 static void copyAxes(const char *from, char *to, llvm::ArrayRef<Axis> axes,
                      int64_t bytes) {
   if (axes.size() == 2) {
-    auto *copy = bytes == 8   ? copyMatrix<8>
-                 : bytes == 4 ? copyMatrix<4>
-                 : bytes == 2 ? copyMatrix<2>
-                              : copyMatrix<1>;
+    auto *copy = bytes == 8   ? copyMatrix<uint64_t>
+                 : bytes == 4 ? copyMatrix<uint32_t>
+                 : bytes == 2 ? copyMatrix<uint16_t>
+                              : copyMatrix<uint8_t>;
     copy(from, to, axes[0], axes[1]);
     return;
   }
@@ -98,8 +146,16 @@ void copyElements(const epifuse_array &from, const epifuse_array &to) {
   llvm::SmallVector<Axis> axes(std::max(2 - from.rank, 0));
   for (int i = 0; i < from.rank; ++i)
     axes.push_back({from.shape[i], from.strides[i], to.strides[i]});
+  // Whichever axis is contiguous on one side joins the last, for copyMatrix.
+  int64_t bytes = elementBytes(from);
+  auto *contiguous = std::find_if(axes.begin(), axes.end() - 1, [&](Axis axis) {
+    return axis.length > 1 &&
+           (axis.fromStride == bytes || axis.toStride == bytes);
+  });
+  if (contiguous != axes.end() - 1)
+    std::swap(*contiguous, axes.end()[-2]);
   copyAxes(static_cast<const char *>(from.data), static_cast<char *>(to.data),
-           axes, elementBytes(from));
+           axes, bytes);
 }
 
 /// Whether every load and store that a kernel has works at any address. That
@@ -127,6 +183,21 @@ bool findElementStrides(const epifuse_array &array, ElementStrides &strides) {
   }
   return (addressBits & (bytes - 1)) == 0 &&
          (array.rank == 0 || strides[array.rank - 1] == 1);
+}
+
+epifuse_array transposeOf(epifuse_array array) {
+  std::swap(array.shape[array.rank - 2], array.shape[array.rank - 1]);
+  std::swap(array.strides[array.rank - 2], array.strides[array.rank - 1]);
+  return array;
+}
+
+bool isTransposedView(const epifuse_array &array) {
+  int last = array.rank - 1;
+  if (last < 1 || array.strides[last] == elementBytes(array) ||
+      array.shape[last - 1] < 2 || array.shape[last] < 2)
+    return false;
+  ElementStrides strides;
+  return findElementStrides(transposeOf(array), strides);
 }
 
 /// Leaves out the axes that step by a multiple of `period`, unless that is 0.

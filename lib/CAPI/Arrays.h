@@ -53,6 +53,11 @@ using ElementStrides = std::array<int64_t, EPIFUSE_MAX_RANK>;
 /// False if a kernel cannot take the array where it is.
 bool findElementStrides(const epifuse_array &array, ElementStrides &strides);
 
+/// The same elements with the last two axes swapped.
+epifuse_array transposeOf(epifuse_array array);
+/// Whether a kernel can take that where it is, but not the array itself.
+bool isTransposedView(const epifuse_array &array);
+
 /// From an array's lowest byte to just past its highest.
 struct AddressRange {
   uintptr_t first = 0;

@@ -120,7 +120,8 @@ static bool meetsAssumptions(const Match &match) {
 bool Kernel::findInstance(Match &match) const {
   match.instance = newest.load(std::memory_order_acquire);
   while (match.instance &&
-         !(solveSizes(match.signature(), match) && meetsAssumptions(match)))
+         !(llvm::equal(match.instance->views, match.views) &&
+           solveSizes(match.signature(), match) && meetsAssumptions(match)))
     match.instance = match.instance->older.get();
   return match.instance != nullptr;
 }
@@ -208,16 +209,10 @@ static Expected<void *> pack(BoundOperand &operand, size_t index,
   return buffer->bytes().data();
 }
 
-Error Kernel::addInstance(Match &match) const {
-  auto lock = lockCompiler();
-  if (findInstance(match))
-    return Error::success();
-
-  Request plain = family->request;
-  std::vector<Extent> assumptions;
-  if (!family->declaredTypes)
-    if (Error error = generalize(plain.program, match).moveInto(assumptions))
-      return error;
+/// The code that takes the `bound` matrices packed, if there is any.
+static Expected<std::shared_ptr<const LinkedKernel>>
+findPacking(const Request &plain,
+            ArrayRef<std::shared_ptr<BoundOperand>> bound) {
   Request packing = plain;
   bool packsAny = false;
   for (auto [operand, value] : llvm::zip(packing.program.operands, bound))
@@ -228,6 +223,29 @@ Error Kernel::addInstance(Match &match) const {
   if (packsAny && found.errorIsA<InputError>()) {
     llvm::consumeError(found.takeError());
     found = findKernel(plain);
+  }
+  return found;
+}
+
+Error Kernel::addInstance(Match &match) const {
+  auto lock = lockCompiler();
+  if (findInstance(match))
+    return Error::success();
+
+  Request plain = family->request;
+  std::vector<Extent> assumptions;
+  if (!family->declaredTypes)
+    if (Error error = generalize(plain.program, match).moveInto(assumptions))
+      return error;
+  std::vector<unsigned> views(match.views.begin(), match.views.end());
+  plain.transposed = views;
+  Expected<std::shared_ptr<const LinkedKernel>> found =
+      findPacking(plain, bound);
+  // What the program cannot read transposed is copied.
+  if (!views.empty() && found.errorIsA<InputError>()) {
+    llvm::consumeError(found.takeError());
+    plain.transposed.clear();
+    found = findPacking(plain, bound);
   }
   if (!found)
     return found.takeError();
@@ -243,9 +261,12 @@ Error Kernel::addInstance(Match &match) const {
       if (Error error =
               pack(*bound[index], index, *found, match).moveInto(packed[index]))
         return error;
-  match.instance =
-      new Instance{&code, std::move(packed), std::move(assumptions),
-                   std::unique_ptr<const Instance>(newest.load())};
+  match.instance = new Instance{&code,
+                                std::move(packed),
+                                std::move(assumptions),
+                                std::move(views),
+                                plain.transposed,
+                                std::unique_ptr<const Instance>(newest.load())};
   newest.store(match.instance, std::memory_order_release);
   return Error::success();
 }
@@ -278,6 +299,18 @@ static Error conform(const Family &family, Match &match) {
   return Error::success();
 }
 
+/// A small view is copied in less time than any call could save. A file's
+/// views are all copied, since its code would hold its weights once more.
+static void findViews(const Family &family, Match &match) {
+  constexpr int64_t kLeastElements = 4096;
+  if (!family.files.empty())
+    return;
+  for (auto [index, array] : llvm::enumerate(match.operands))
+    if (isTransposedView(*array) && !isNibble(*typeWithCode(array->type)) &&
+        llvm::product_of(shapeOf(*array)) >= kLeastElements)
+      match.views.push_back(index);
+}
+
 Error Kernel::match(ArrayRef<epifuse_array> given, Match &match) const {
   if (given.size() != freeNames.size())
     return inputError(formatv("the kernel takes {0} operand(s), not {1}",
@@ -290,6 +323,7 @@ Error Kernel::match(ArrayRef<epifuse_array> given, Match &match) const {
     match.operands.push_back(value ? &value->view : next++);
   if (Error error = conform(*family, match))
     return error;
+  findViews(*family, match);
   return findInstance(match) ? Error::success() : addInstance(match);
 }
 

@@ -1,6 +1,7 @@
 // What is behind an epifuse_kernel. It stands for a program at every size, and
 // gains one Instance, with machine code and packed operands, for each
-// combination of types, ranks and broadcasts that it is called with.
+// combination of types, ranks, broadcasts and transposed views that it is
+// called with.
 
 #ifndef EPIFUSE_LIB_CAPI_KERNEL_H
 #define EPIFUSE_LIB_CAPI_KERNEL_H
@@ -46,6 +47,10 @@ struct Instance {
   /// The code is right only for calls at which none of these is negative. They
   /// number the axes of all operands in a row.
   std::vector<Extent> assumptions;
+  /// It serves the calls with these transposed views. It reads those that are
+  /// `transposed` where they are, which is all of them or none.
+  std::vector<unsigned> views;
+  std::vector<unsigned> transposed;
   std::unique_ptr<const Instance> older;
 };
 
@@ -53,6 +58,8 @@ struct Instance {
 struct Match {
   llvm::SmallVector<const epifuse_array *, 8> operands;
   llvm::SmallVector<int64_t, 8> sizes;
+  /// The operands that are transposed views, and worth code of their own.
+  llvm::SmallVector<unsigned, 4> views;
   const Instance *instance = nullptr;
   /// Operands in the types that a file declares, with any new elements.
   std::forward_list<std::pair<epifuse_array, Array>> conformed;

@@ -57,9 +57,22 @@ static Expected<std::string> keyOf(const Request &request, StringRef kind) {
     line("output", output.size(), output);
   if (request.quantize)
     line("quantize", nameOf(*request.quantize));
+  for (unsigned operand : request.transposed)
+    line("transposed", operand);
   return digestOf({kind, buildNotes(), text, request.program.function,
                    request.fileDigest.empty() ? request.program.source : "",
                    request.fileDigest});
+}
+
+/// A result cannot take the place of an operand that lies in another order.
+static void hideTransposition(Signature &signature, unsigned operand) {
+  auto &shape = signature.operands[operand].shape;
+  std::swap(shape.end()[-2], shape.back());
+  for (Parameter &result : signature.results) {
+    llvm::erase(result.mayOverwrite, operand);
+    if (result.appendsTo == operand)
+      result.appendsTo.reset();
+  }
 }
 
 static Expected<CacheEntry> findEntry(const Request &request, StringRef key,
@@ -75,10 +88,13 @@ static Expected<CacheEntry> findEntry(const Request &request, StringRef key,
                .output = needsCode ? OutputKind::Object : OutputKind::MLIR,
                .stage = Stage::Fused,
                .weights = WeightPlace::ObjectIfTheyFit,
-               .quantize = request.quantize});
+               .quantize = request.quantize,
+               .transposed = request.transposed});
   if (!kernel)
     return kernel.takeError();
   CacheEntry entry{.signature = kernel->signature};
+  for (unsigned operand : request.transposed)
+    hideTransposition(entry.signature, operand);
   if (needsCode) {
     if (Error error = buildObject(kernel->target, [&](llvm::Module &module) {
                         addShim(module, *kernel);

@@ -19,6 +19,9 @@ struct Request {
   /// Of the program's snapshot; empty for an expression.
   std::string fileDigest;
   std::optional<ElementType> quantize = std::nullopt;
+  /// The operands whose strides the code takes with the last two swapped. The
+  /// signature has their shapes as the program does.
+  std::vector<unsigned> transposed = {};
 };
 
 /// Compiles only as far as the signature is known.

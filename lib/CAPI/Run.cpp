@@ -104,6 +104,10 @@ Error Call::placeOperands() {
     if (pointers[index] || parameter.updatedAs)
       continue;
     const epifuse_array *operand = match.operands[index];
+    if (llvm::is_contained(match.instance->transposed, index)) {
+      place(index, transposeOf(*operand));
+      continue;
+    }
     epifuse_array dense;
     if (!place(index, *operand)) {
       if (Error error = copyOf(*operand).moveInto(operandCopies.emplace_back()))

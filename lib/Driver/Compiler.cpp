@@ -6,6 +6,7 @@
 #include "epifuse/Driver/GivenSizes.h"
 #include "epifuse/Driver/Pipeline.h"
 #include "epifuse/Frontend/ProgramFile.h"
+#include "epifuse/Frontend/TransposeArguments.h"
 #include "epifuse/Support/Error.h"
 #include "epifuse/Support/Progress.h"
 #include "epifuse/Transforms/ProgramPasses.h"
@@ -218,6 +219,9 @@ llvm::Expected<CompiledKernel> compile(const Program &program,
       importProgram(program, *context);
   if (!module)
     return module.takeError();
+
+  if (!options.transposed.empty())
+    transposeArguments(**module, options.transposed);
 
   CompiledKernel kernel{.target = *target};
   if (options.quantize) {

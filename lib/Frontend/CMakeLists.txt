@@ -6,7 +6,7 @@ epifuse_tablegen(Mlir/ArithBackports.td
 epifuse_library(EpifuseFrontend
   SOURCES ArrayBuilder.cpp Casts.cpp Functions.cpp Gelu.cpp Layers.cpp Operand.cpp Program.cpp ProgramFile.cpp
           RecurrenceBuilder.cpp Onnx/Cells.cpp Onnx/RecurrentOps.cpp
-          TransposedConvolution.cpp Windows.cpp
+          TransposeArguments.cpp TransposedConvolution.cpp Windows.cpp
           Quantized.cpp QuantizeWeights.cpp Expression/QuantizedNodes.cpp
           Expression/ArrayNodes.cpp Expression/Expression.cpp Expression/Generalize.cpp
           Expression/IndexShapes.cpp Expression/Lexer.cpp Expression/NodeBuilder.cpp

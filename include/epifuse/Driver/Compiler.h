@@ -51,6 +51,9 @@ struct CompileOptions {
   bool marksSteps = false;
   /// Asks for CompiledKernel::exampleSizes, and gives some of them.
   std::optional<std::vector<Dimension>> exampleSizes = std::nullopt;
+  /// The parameters of an expression that come with their last two axes
+  /// swapped.
+  std::vector<unsigned> transposed = {};
 };
 
 struct CompiledKernel {
