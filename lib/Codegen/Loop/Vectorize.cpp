@@ -1,6 +1,7 @@
 #include "Vectorize.h"
 
 #include "LoopAccess.h"
+#include "epifuse/Codegen/Emit/JoinLoops.h"
 #include "epifuse/Codegen/Emit/Lanewise.h"
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/WindowOps.h"
@@ -25,6 +26,69 @@ public:
   }
 
   void emit(StringRef symbol) {
+    joinRows();
+    emitIf(
+        b, prefersColumns(),
+        [&] {
+          LoopVectorizer down(*this);
+          std::swap(down.rowLoops.back(), *down.columnLoop);
+          down.emitRowsInChunks(symbol);
+        },
+        [&] { emitRows(symbol); });
+  }
+
+private:
+  /// Rows that follow each other in every array are one long row.
+  void joinRows() {
+    if (!columnLoop || pick ||
+        !loop.op.getBody()->getOps<linalg::IndexOp>().empty())
+      return;
+    // A row of static length that fills its vectors gains little.
+    constexpr int64_t kLongRow = 64;
+    std::optional<int64_t> length = loop.extents[*columnLoop].constant();
+    if (length && (*length >= kLongRow || *length % 16 == 0))
+      return;
+    for (unsigned outer : llvm::reverse(rowLoops))
+      hasJoinedRows |=
+          !joinLoops(loop.extents, loop.strides, outer, *columnLoop).is(false);
+  }
+
+  /// Whether the rows are so short that vectors had better run down the
+  /// columns, which takes strided loads and stores.
+  Condition prefersColumns() {
+    if (rowLoops.empty() || pick || !loop.reductions.empty() ||
+        loop.target.instructions.masking != Masking::Length ||
+        loop.isTooWide(rowLoops.back()))
+      return false;
+    // The loops of a rows step, which have no threads, are too many for this.
+    StepsOp steps = findEnclosingSteps(b);
+    Condition isShort = loop.extents[*columnLoop] <= 4;
+    if (!isShort.constant() &&
+        (!steps || Index(b, steps.getThreadCount()).is(1)))
+      return false;
+    return isShort && loop.extents[rowLoops.back()] >= 16;
+  }
+
+  /// For vectors that run down the columns. All columns of a few rows are done
+  /// together, so that each cache line is fetched once.
+  void emitRowsInChunks(StringRef symbol) {
+    constexpr int64_t kChunk = 256;
+    loop.emitTasks(
+        symbol, rowLoops, loop.extents[*columnLoop], [&](const Share &share) {
+          Vectors vectors(b, loop.target, chooseLmul());
+          emitTiles(b, share.firstColumn, share.endColumn, kChunk,
+                    [&](Index first, Index count) {
+                      Share chunk = share;
+                      chunk.firstColumn = first;
+                      chunk.endColumn = first + count;
+                      loop.forEachRow(chunk, rowLoops, [&](Indices at) {
+                        emitRun(vectors, std::move(at), chunk);
+                      });
+                    });
+        });
+  }
+
+  void emitRows(StringRef symbol) {
     Index columns = columnLoop ? loop.extents[*columnLoop] : 1;
     loop.emitTasks(symbol, rowLoops, columns, [&](const Share &share) {
       Vectors vectors(b, loop.target, chooseLmul());
@@ -40,7 +104,6 @@ public:
     });
   }
 
-private:
   bool hasVectors() {
     if (!columnLoop || loop.isTooWide(*columnLoop))
       return false;
@@ -64,15 +127,32 @@ private:
     return std::min(machine.maxLmul, isLong ? 2U : 4U);
   }
 
+  /// Whether counting the vectors of a long run would cost as much as its body.
+  bool takesPairs() const {
+    const InstructionSet &machine = loop.target.instructions;
+    return hasJoinedRows && !machine.scalable && machine.lanes > 1 &&
+           loop.reductions.empty() &&
+           loop.op.getBody()->getOperations().size() <= 4;
+  }
+
   void emitRun(const Vectors &vectors, Indices at, const Share &share) {
     lookUp(vectors, at, [&] {
       Place place = loop.startRow(vectors, at, columnLoop);
-      vectors.forEach(share.firstColumn, share.endColumn,
-                      [&](Index column, Value mask) {
-                        place.first = column;
-                        place.mask = mask;
-                        emitElements(vectors, place);
-                      });
+      auto emitVector = [&](Index column, Value mask) {
+        place.first = column;
+        place.mask = mask;
+        emitElements(vectors, place);
+      };
+      Index rest = share.firstColumn;
+      if (takesPairs()) {
+        Index pair = vectors.lanes() * 2;
+        rest = rest + roundDown(share.endColumn - rest, pair);
+        emitFor(b, share.firstColumn, rest, pair, [&](Index column) {
+          emitVector(column, {});
+          emitVector(column + vectors.lanes(), {});
+        });
+      }
+      vectors.forEach(rest, share.endColumn, emitVector);
       loop.hoistInvariants();
     });
   }
@@ -139,6 +219,7 @@ private:
   PickOp pick;
   SmallVector<unsigned> rowLoops;
   std::optional<unsigned> columnLoop;
+  bool hasJoinedRows = false;
 };
 
 } // namespace

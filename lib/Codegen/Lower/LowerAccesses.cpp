@@ -111,6 +111,42 @@ static Value loadWithLength(Emitter &b, const InstructionSet &machine,
   return LLVM::VPMergeMinOp::create(b, type, all, loaded, zero, length);
 }
 
+/// Without predicates, LLVM would take a vector of addresses apart again.
+static bool goesLaneByLane(const InstructionSet &machine,
+                           const Access &access) {
+  return !access.mask &&
+         (machine.masking == Masking::Slow || machine.masking == Masking::None);
+}
+
+static Value loadLanes(Emitter &b, VectorType type, const Access &access) {
+  Type element = type.getElementType();
+  Values lanes;
+  for (int64_t lane = 0; lane < type.getDimSize(0); ++lane)
+    lanes.push_back(LLVM::LoadOp::create(
+        b, element,
+        advanceElements(b, access.pointer, element, access.stride * lane)));
+  return vector::FromElementsOp::create(b, type, lanes);
+}
+
+/// The stride of one dense column is 1, though no type says so.
+static void storeLanes(Emitter &b, Value vector, const Access &access) {
+  auto type = cast<VectorType>(vector.getType());
+  Type element = type.getElementType();
+  emitIf(
+      b, equal(access.stride, 1),
+      [&] {
+        LLVM::StoreOp::create(b, vector, access.pointer, bytesOf(element));
+      },
+      [&] {
+        Value pointer = access.pointer;
+        for (int64_t lane = 0; lane < type.getDimSize(0); ++lane) {
+          LLVM::StoreOp::create(b, vector::ExtractOp::create(b, vector, lane),
+                                pointer);
+          pointer = advanceElements(b, pointer, element, access.stride);
+        }
+      });
+}
+
 Value lowerLoad(Emitter &b, const InstructionSet &machine, VectorType type,
                 const Access &access, bool fillsWithZero) {
   int64_t alignment = bytesOf(type.getElementType());
@@ -118,6 +154,9 @@ Value lowerLoad(Emitter &b, const InstructionSet &machine, VectorType type,
     return LLVM::LoadOp::create(b, type, access.pointer, alignment);
   if (machine.masking == Masking::Length)
     return loadWithLength(b, machine, type, access, fillsWithZero);
+
+  if (goesLaneByLane(machine, access))
+    return loadLanes(b, type, access);
 
   // Masked loads give zeros for nothing, and zeros are never slow to compute
   // on.
@@ -199,6 +238,8 @@ void lowerStore(Emitter &b, const InstructionSet &machine, Value vector,
     callWithPointer(
         b, isStrided ? "llvm.experimental.vp.strided.store" : "llvm.vp.store",
         {}, arguments, 1, alignment);
+  } else if (goesLaneByLane(machine, access)) {
+    storeLanes(b, vector, access);
   } else if (isStrided) {
     Value addresses = addressesOf(b, type, access);
     LLVM::masked_scatter::create(b, vector, addresses,
