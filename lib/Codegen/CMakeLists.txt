@@ -11,7 +11,7 @@ epifuse_library(EpifuseCodegen
     Product/QuadTranspose.cpp Product/Step.cpp Product/Tile.cpp Product/TileBlock.cpp
     Product/TileProduct.cpp Product/VectorizeConversions.cpp Product/VectorizeDots.cpp
     Product/VectorizePack.cpp Product/VectorizeTile.cpp Product/VectorizeWindows.cpp
-    Product/ZeroPoints.cpp
+    Product/StridedDots.cpp Product/TileDots.cpp Product/ZeroPoints.cpp
     Loop/LoopAccess.cpp Loop/RowReduction.cpp Loop/Step.cpp Loop/Vectorize.cpp Loop/WindowLoop.cpp
     Loop/ChainsInLanes.cpp
     Rows/Bands.cpp Rows/Step.cpp Rows/Tile.cpp

@@ -60,8 +60,10 @@ def test_rvv_k_loop_is_vfmacc_vf(target, pack):
         # A single row uses each loaded vector once, and LLVM may then put the sum in its place.
         loads = sum(instruction.name.startswith("vl") for instruction in loop)
         is_one_row = sum(instruction.is_multiply_add for instruction in loop) == loads
+        # So it may at the last use of a strided load, which is not needed again either.
+        is_strided = "vlse32.v" in names_in(loop)
         assert arithmetic == {"vfmacc.vf"} or (
-            is_one_row and arithmetic <= {"vfmacc.vf", "vfmadd.vf"}
+            (is_one_row or is_strided) and arithmetic <= {"vfmacc.vf", "vfmadd.vf"}
         ), label
         assert not any(instruction.is_vector_spill for instruction in loop), label
 

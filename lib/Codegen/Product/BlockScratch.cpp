@@ -122,7 +122,7 @@ CacheBlock BlockScratch::sliceResult(Span rows, Span columns) {
   Index offset = scratch.panelBytes * shape.plainMatrices;
   for (int64_t i = 0; i < shape.matrices;
        ++i, offset = offset + scratch.sumBytes)
-    if (blocks.maySplitDepth || !usesDots.is(false))
+    if (blocks.maySplitDepth)
       block.arrays.sums.push_back(view(offset, multiplication.sumType(),
                                        {rows.size, columns.size},
                                        {blocks.sumStride, 1}));

@@ -26,7 +26,6 @@ struct BlockContext {
   const Multiplication &multiplication = shape.multiplication;
   /// Weights packed at another vector length may narrow the tiles.
   Index tileWidth = shape.width;
-  Condition usesDots = false;
   Blocks blocks = {};
 };
 

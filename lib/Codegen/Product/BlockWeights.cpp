@@ -68,7 +68,7 @@ Panels BlockWeights::packedAhead(Value matrix, Index width, Span columns,
 
 Panels BlockWeights::plain(Value source, Index offset, Condition packs,
                            Span columns, Span depth) {
-  emitIf(b, packs && !usesDots, [&] {
+  emitIf(b, packs, [&] {
     emitOutlined(b, product.symbol + ".pack",
                  [&] { memory.pack(source, offset); });
   });

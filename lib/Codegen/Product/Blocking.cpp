@@ -1,11 +1,19 @@
 #include "Blocking.h"
 
+#include "TileDots.h"
 #include "ZeroPoints.h"
 #include "epifuse/Codegen/Emit/Views.h"
 
 using namespace mlir;
 
 namespace epifuse {
+
+bool isLeftTransposed(MatmulOp op) {
+  ArrayRef<AffineExpr> indices =
+      op.getIndexingMap(op.getLhsMutable()).getResults();
+  return !indices.empty() &&
+         indices.back() == getAffineDimExpr(op.getRowLoop(), op.getContext());
+}
 
 SmallVector<int64_t> rowVectorsOf(MatmulOp op) {
   SmallVector<int64_t> positions;
@@ -38,9 +46,21 @@ ProductShape shapeOfProduct(MatmulOp op, const Schedule &schedule,
                   : llvm::count_if(op.getRhs(), std::not_fn(isPackedAhead)),
           .paddedInputs = pads ? std::ssize(rowVectorsOf(op)) : 0,
           .multiplication = multiplication,
+          .copiesLeft = multiplication.copiesLeft() ||
+                        (multiplication.lhs.isF32() && schedule.leftRows &&
+                         schedule.blockDepth),
           .hasRowSums = needsRowSums(op),
           .hasColumnSums = needsColumnSums(op),
           .runLength = runLengthOf(op)};
+}
+
+bool masksLastPanel(const Variant &variant, const Schedule &schedule,
+                    const InstructionSet &machine,
+                    const Multiplication &multiplication) {
+  // In the main tile, every panel would pay for the mask.
+  return multiplication.isAllF32() && machine.masking != Masking::None &&
+         variant.panels == 1 &&
+         variant.vectors < schedule.mainVariant().vectors;
 }
 
 Index emitPanelWidth(Emitter &b, const Target &target,
@@ -94,7 +114,7 @@ static void addNarrowScratch(Scratch &scratch, const Schedule &schedule,
     return std::exchange(scratch.totalBytes,
                          scratch.totalBytes + roundUp(bytes, kCacheLine));
   };
-  if (multiplication.copiesLeft()) {
+  if (shape.copiesLeft) {
     int64_t spare = spareLeftRows(shape);
     int64_t most = (schedule.leftRows + spare) * schedule.blockDepth;
     Index rows = min(shape.rows, schedule.leftRows) + spare;
@@ -131,11 +151,11 @@ Scratch scratchFor(const Schedule &schedule, const ProductShape &shape) {
     panelElements = min(depth * min(columns, most), most);
   }
 
-  Condition splits = schedule.dotLimit > 0;
+  Condition splits = false;
   if (schedule.blockDepth)
-    splits = splits || shape.depth > (hasShallowBlocks(schedule, shape)
-                                          ? shallowDepthOf(schedule)
-                                          : schedule.blockDepth);
+    splits = shape.depth > (hasShallowBlocks(schedule, shape)
+                                ? shallowDepthOf(schedule)
+                                : schedule.blockDepth);
   Index sumElements = 0;
   if (!splits.is(false))
     sumElements = select(splits,
@@ -164,6 +184,9 @@ Scratch scratchFor(const Schedule &schedule, const ProductShape &shape) {
                        scratch.sumBytes * shape.matrices +
                        scratch.paddedBytes * shape.paddedInputs;
   addNarrowScratch(scratch, schedule, shape, blockColumns);
+  if (schedule.dotLimit)
+    scratch.totalBytes =
+        max(scratch.totalBytes, dotScratchBytes(schedule, shape));
   return scratch;
 }
 
@@ -210,7 +233,7 @@ static Index evenBand(Emitter &b, const Schedule &schedule, Index rows,
 
 Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
                     const ProductShape &shape, bool canReadInPlace,
-                    Condition rowsCollide, Condition sumsAtOnce) {
+                    Condition rowsCollide) {
   Index columns = roundUp(shape.columns, shape.width);
   Index weights = shape.depth * shape.columns;
   Condition hasFewRows = shape.rows <= schedule.streamRows;
@@ -232,9 +255,8 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
       return {depth, narrow};
     Index wide = columnsWithin(b, elements, inWholeUpdates(depth, shape),
                                columns, shape.width);
-    return {depth, select(sumsAtOnce, narrow,
-                          select(depth < shape.depth || shape.hasColumnSums,
-                                 min(narrow, wide), wide))};
+    return {depth, select(depth < shape.depth || shape.hasColumnSums,
+                          min(narrow, wide), wide)};
   };
   auto deep = [&]() -> Indices {
     Indices sizes = blocked(schedule.blockDepth, schedule.blockElements);
@@ -266,7 +288,7 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
     Condition isOneTile = shape.rows <= schedule.mainVariant().rows.front();
     Index depth = shape.depth;
     Index block = shape.hasColumnSums ? narrowBlock() : columns;
-    if (shape.multiplication.copiesLeft()) {
+    if (shape.copiesLeft) {
       int64_t spare = spareLeftRows(shape);
       Index deeper = (schedule.leftRows + spare) / (shape.rows + spare);
       depth = min(depth, max(deeper, 1) * schedule.blockDepth);
@@ -298,8 +320,7 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
   if (isAllPacked && !shape.paddedInputs)
     isStreamed = hasFewRows;
   else if (mayStream)
-    isStreamed = hasFewRows && !isSmall && !sumsAtOnce &&
-                 shape.columns >= shape.width * 8;
+    isStreamed = hasFewRows && !isSmall && shape.columns >= shape.width * 8;
   Indices chosen = chooseIndices(
       b, isStreamed, [&] { return isAllPacked ? panelByPanel() : rowByRow(); },
       cached);
@@ -310,11 +331,11 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
   if (shape.runLength && !chosen[0].isSameAs(shape.depth))
     chosen[0] = max(chosen[0] / shape.runLength, 1) * shape.runLength;
   // K = 0 still makes one block, whose epilogue has to run.
-  blocks.depth = max(select(sumsAtOnce, shape.depth, chosen[0]), 1);
+  blocks.depth = max(chosen[0], 1);
   blocks.columns = chosen[1];
   blocks.strip = chosen[2];
   blocks.band = evenBand(b, schedule, min(shape.rows, blocks.rows), blocks);
-  if (shape.multiplication.copiesLeft())
+  if (shape.copiesLeft)
     blocks.band = min(blocks.band, schedule.leftRows);
   blocks.sumStride = sumStrideFor(blocks.columns, shape.width);
   Condition splits = blocks.depth < shape.depth;

@@ -33,11 +33,17 @@ struct ProductShape {
   /// The row vectors that `--edges padded` copies.
   int64_t paddedInputs = 0;
   Multiplication multiplication;
+  /// Whether bands of the left matrix pass through scratch memory, which one of
+  /// f32 does only if it is stored transposed.
+  bool copiesLeft = false;
   /// What zero points need.
   bool hasRowSums = false;
   bool hasColumnSums = false;
   int64_t runLength = 0;
 };
+
+/// Whether the rows of the left matrix lie side by side in memory.
+bool isLeftTransposed(MatmulOp op);
 
 /// The positions among `op`'s inputs of the vectors that run along a row.
 llvm::SmallVector<int64_t> rowVectorsOf(MatmulOp op);
@@ -46,6 +52,14 @@ llvm::SmallVector<int64_t> rowVectorsOf(MatmulOp op);
 /// together.
 ProductShape shapeOfProduct(MatmulOp op, const Schedule &schedule,
                             llvm::ArrayRef<Index> extents, Index width);
+
+/// On a tile: it reads no more of a panel than its columns, although its
+/// vectors have a fixed length. It can then read a ragged last panel in place.
+constexpr llvm::StringLiteral kMasksLoadsAttr = "epifuse.masks_loads";
+/// Whether `variant` does that, where the weights may be read in place.
+bool masksLastPanel(const Variant &variant, const Schedule &schedule,
+                    const InstructionSet &machine,
+                    const Multiplication &multiplication);
 
 /// The columns of the main tile on the running machine.
 Index emitPanelWidth(Emitter &b, const Target &target,
@@ -87,11 +101,10 @@ struct Blocks {
 };
 
 /// `canReadInPlace` says that the plain matrices have contiguous rows, and
-/// `rowsCollide` that those rows all fall into one set of the L1 cache. With
-/// `sumsAtOnce`, all of K is summed into the partial sums in one go.
+/// `rowsCollide` that those rows all fall into one set of the L1 cache.
 Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
                     const ProductShape &shape, bool canReadInPlace,
-                    Condition rowsCollide, Condition sumsAtOnce);
+                    Condition rowsCollide);
 
 } // namespace epifuse
 

@@ -1,5 +1,6 @@
 #include "Blocking.h"
 #include "Planner.h"
+#include "TileDots.h"
 #include "epifuse/Codegen/Emit/Views.h"
 
 using namespace mlir;
@@ -11,6 +12,7 @@ static constexpr int64_t kMostL2Bytes = 2 << 20;
 static constexpr int64_t kMostPanelElements = 1 << 19;
 static constexpr int64_t kMostSums = 7 << 16;
 static constexpr int64_t kMostDepth = 2048;
+static constexpr int64_t kMostTransposedDepth = 384;
 
 int64_t scratchBound(MatmulOp op, const Schedule &schedule,
                      ArrayRef<int64_t> known) {
@@ -32,6 +34,18 @@ static int64_t roundDownTo(int64_t value, int64_t unit) {
   return std::max(value / unit, int64_t{1}) * unit;
 }
 
+/// Whether a tile would take a few elements from each of many long rows of the
+/// left matrix. Those lie on as many pages, and may evict each other.
+static bool readsAcrossLeft(MatmulOp op) {
+  constexpr int64_t kShortRow = 32;
+  SmallVector<int64_t> extents = op.getStaticExtents();
+  auto isAtMost = [&](unsigned loop, int64_t most) {
+    return ShapedType::isStatic(extents[loop]) && extents[loop] <= most;
+  };
+  return isLeftTransposed(op) && !isAtMost(op.getRowLoop(), kShortRow) &&
+         !isAtMost(op.getDepthLoop(), kShortRow);
+}
+
 static void fitCaches(Schedule &schedule, MatmulOp op, const Target &target) {
   const Tuning &tuning = target.tuning;
   const Variant &tile = schedule.mainVariant();
@@ -45,16 +59,21 @@ static void fitCaches(Schedule &schedule, MatmulOp op, const Target &target) {
   int64_t l2Elements =
       std::min(tuning.l2Bytes, kMostL2Bytes) / 2 / bytes / matrices;
 
+  bool transposesLeft = multiplication.lhs.isF32() &&
+                        !multiplication.copiesLeft() && readsAcrossLeft(op);
+
   if (tuning.streamsFromL2) {
+    // Shallow blocks make tall bands, which are copied in long runs.
+    int64_t mostDepth = transposesLeft ? kMostTransposedDepth : kMostDepth;
     // A band of rows stays in L2 while the weights pass by, a panel at a time.
     // They are prefetched from L3, where a block of them has to stay.
     bool packs =
         multiplication.decodes() || !llvm::all_of(op.getRhs(), isPackedAhead);
     schedule.blockElements = kMostPanelElements * (packs ? 1 : 2) / matrices;
     schedule.blockDepth =
-        std::min(kMostDepth, roundDownTo(l2Elements / width / 2, 16));
-    schedule.blockColumns =
-        roundDownTo(schedule.blockElements / kMostDepth, width);
+        std::min(mostDepth, roundDownTo(l2Elements / width / 2, 16));
+    schedule.blockColumns = roundDownTo(
+        schedule.blockElements / kMostDepth * (transposesLeft ? 2 : 1), width);
     schedule.blockRows = kMostSums / matrices /
                          (std::max(schedule.blockColumns, schedule.maxWidth) +
                           schedule.maxWidth);
@@ -73,7 +92,7 @@ static void fitCaches(Schedule &schedule, MatmulOp op, const Target &target) {
     schedule.stripElements = l1Elements;
   }
   schedule.blockRows = roundDownTo(schedule.blockRows, tile.rows.front());
-  if (multiplication.copiesLeft())
+  if (multiplication.copiesLeft() || transposesLeft)
     schedule.leftRows =
         schedule.bandElements
             ? roundDownTo(schedule.bandElements / schedule.blockDepth +
@@ -105,21 +124,10 @@ static void planDotProducts(Schedule &schedule, MatmulOp op,
   // Tiles of scalars waste no lanes on a narrow product.
   if (target.instructions.lanes == 1)
     return;
-  // Keeping the order takes shuffles, which need vectors of a known length.
-  bool canKeepOrder =
-      !target.instructions.scalable && schedule.edges == Edges::Auto;
-  Multiplication multiplication = Multiplication::of(op);
-  if (!multiplication.isAllF32() || multiplication.copiesLeft() ||
-      !op.getStarts().empty() || llvm::any_of(op.getRhs(), isPackedAhead) ||
-      !(reassociate || canKeepOrder))
+  if (!suitsDots(op) || !(reassociate || schedule.edges == Edges::Auto))
     return;
-  int64_t limit = reassociate ? 4 : 1;
-  SmallVector<int64_t> extents = op.getStaticExtents();
-  // A run-time extent counts as negative.
-  if (std::min(extents[op.getRowLoop()], extents[op.getColumnLoop()]) > limit)
-    return;
-  schedule.dotLimit = limit;
-  schedule.reassociate = reassociate;
+  schedule.dotLimit = chooseDotLimit(op, schedule, target, reassociate);
+  schedule.reassociate = reassociate && schedule.dotLimit;
 }
 
 static void fixOuterTile(Schedule &schedule, const PlanOptions &options) {
@@ -177,6 +185,8 @@ static LogicalResult fitWorkspace(Schedule &schedule, MatmulOp op,
     // These are the only other uses of partial sums.
     schedule.streamDepth = 0;
     schedule.dotLimit = 0;
+    if (!multiplication.copiesLeft())
+      schedule.leftRows = 0;
     if (!needsBlocks && llvm::all_of(op.getRhs(), isPackedAhead))
       schedule.blockDepth = 0;
   }

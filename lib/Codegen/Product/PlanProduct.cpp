@@ -36,9 +36,6 @@ static LogicalResult checkSchedule(const Schedule &schedule, MatmulOp op,
       (!machine.scalable && schedule.maxWidth != width))
     return op.emitError("the schedule's max_width must be a power of two, and "
                         "with vectors of one length the main tile's width");
-  if (schedule.dotLimit && machine.scalable && !schedule.reassociate)
-    return op.emitError("on ")
-           << machine.name << ", the schedule's dot_limit needs reassociate";
   if (schedule.dotLimit && machine.lanes == 1)
     return op.emitError("the schedule's dot_limit needs a target with vectors");
   if (schedule.blockDepth && schedule.streamDepth > schedule.blockDepth)

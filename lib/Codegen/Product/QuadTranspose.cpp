@@ -63,4 +63,46 @@ Values loadTransposed(Emitter &b, ArrayRef<Value> rows, Index k) {
   return transposed;
 }
 
+Condition rowsCollide(Emitter &b, Value matrix) {
+  // Addresses this far apart share a set of every L1 cache.
+  constexpr int64_t kPageBytes = 4096;
+  return equal(strideOf(b, matrix, 0) & (kPageBytes / sizeof(float) - 1), 0);
+}
+
+static bool hasQuads(const Vectors &vectors) {
+  return !vectors.machine().scalable && vectors.machine().lanes >= kQuad;
+}
+
+Condition canCopyTransposed(const Vectors &vectors, Index length) {
+  return Condition(!hasQuads(vectors)) || length >= kQuad;
+}
+
+void copyTransposed(Emitter &b, const Vectors &vectors, Value matrix,
+                    function_ref<Value(Index)> destination) {
+  Index length = sizeOf(b, matrix, 1);
+  if (!hasQuads(vectors)) {
+    // The strided side is the copy, which is in the cache whatever the stride
+    // of the matrix.
+    emitFor(b, 0, sizeOf(b, matrix, 0), 1, [&](Index row) {
+      Value to = transposeView(b, destination(row));
+      vectors.forEach(0, length, [&](Index at, Value mask) {
+        vectors.store(vectors.load(matrix, {row, at}, mask), to, {0, at}, mask);
+      });
+    });
+    return;
+  }
+  emitFor(b, 0, sizeOf(b, matrix, 0), vectors.lanes(), [&](Index row) {
+    Values starts = rowsFrom(b, matrix, row, vectors.machine().lanes);
+    Value copy = destination(row);
+    emitFor(b, 0, length, kQuad, [&](Index next) {
+      // The last four elements overlap the ones before.
+      Index at = min(next, length - kQuad);
+      Value to = advance(b, copy, at * strideOf(b, copy, 0));
+      int64_t element = 0;
+      for (Value vector : loadTransposed(b, starts, at))
+        vectors.store(vector, to, {element++, 0}, {});
+    });
+  });
+}
+
 } // namespace epifuse

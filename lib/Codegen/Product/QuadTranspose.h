@@ -4,7 +4,7 @@
 #ifndef EPIFUSE_LIB_CODEGEN_PRODUCT_QUADTRANSPOSE_H
 #define EPIFUSE_LIB_CODEGEN_PRODUCT_QUADTRANSPOSE_H
 
-#include "epifuse/Codegen/Emit/Emit.h"
+#include "epifuse/Codegen/Emit/Vectors.h"
 
 namespace epifuse {
 
@@ -16,6 +16,17 @@ Values rowsFrom(Emitter &b, mlir::Value matrix, Index first, int64_t count);
 
 /// Four vectors with one lane for each of `rows`: their elements from `k` on.
 Values loadTransposed(Emitter &b, llvm::ArrayRef<mlir::Value> rows, Index k);
+
+/// Whether all rows of a matrix of f32 fall into one set of the L1 cache.
+Condition rowsCollide(Emitter &b, mlir::Value matrix);
+
+/// Whether `copyTransposed` can take a matrix with rows this long.
+Condition canCopyTransposed(const Vectors &vectors, Index length);
+/// Copies each row of `matrix`, which is contiguous, down the first column of
+/// the view that `destination` gives for it. The rows of a vector lie side by
+/// side there, and have room for a whole one unless it is scalable.
+void copyTransposed(Emitter &b, const Vectors &vectors, mlir::Value matrix,
+                    llvm::function_ref<mlir::Value(Index)> destination);
 
 } // namespace epifuse
 

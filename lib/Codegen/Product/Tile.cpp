@@ -1,7 +1,9 @@
 #include "GroupBlocks.h"
 #include "Packing.h"
+#include "TileDots.h"
 #include "TileProduct.h"
 #include "ZeroPoints.h"
+#include "epifuse/Codegen/Emit/JoinLoops.h"
 #include "epifuse/Codegen/Emit/PackedFormat.h"
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/KernelOps.h"
@@ -61,12 +63,15 @@ public:
                     .rowsOfOverhead = whole.plainMatrices ? 8 : 4,
                     .taskWork = schedule.taskWork};
       emitShares(b, product.symbol, work, [&](const Share &share) {
-        forEachBatch(share, [&](ArrayRef<Index> batch, const Share &part) {
+        auto emitBatch = [&](ArrayRef<Index> batch, const Share &part) {
+          Matrices matrices = matricesAt(batch);
           if (sumsGroups(op))
-            emitGroupBlocks(b, product, matricesAt(batch), one, part);
-          else
-            emitCacheBlocks(b, product, matricesAt(batch), one, scratch, part);
-        });
+            return emitGroupBlocks(b, product, matrices, one, part);
+          emitDotsOr(b, product, matrices, one, part, [&](const Share &rest) {
+            emitCacheBlocks(b, product, matrices, one, scratch, rest);
+          });
+        };
+        emitAcrossBatchOr(one, share, [&] { forEachBatch(share, emitBatch); });
       });
     });
   }
@@ -145,6 +150,76 @@ private:
       rows = select(joins, rows * extents[loop], rows);
       extents[loop] = select(joins, 1, extents[loop]);
     }
+  }
+
+  /// Very many tiny products, such as dot products, get a lane each.
+  void emitAcrossBatchOr(const ProductShape &one, const Share &share,
+                         function_ref<void()> otherwise) {
+    if (!rowLoop || !product.schedule.dotLimit || !suitsDots(op) ||
+        one.plainMatrices < one.matrices)
+      return otherwise();
+    unsigned laneLoop = rowLoop - 1;
+    Indices batches(ArrayRef(extents).take_front(rowLoop));
+    if (op.getBody()->getOps<IndexOp>().empty())
+      for (unsigned loop : llvm::reverse(llvm::seq(laneLoop)))
+        joinLoops(batches,
+                  llvm::map_range(operands, std::mem_fn(&Strided::strides)),
+                  loop, laneLoop);
+    Index count = batches.pop_back_val();
+    auto emitChunk = [&](Indices at, Index size) {
+      emitFor(b, 0, one.rows, 1, [&](Index row) {
+        emitFor(b, share.firstColumn, share.endColumn, 1, [&](Index column) {
+          at.append({row, column});
+          emitDotsAcrossBatch(b, product, lanesAt(at, size), laneLoop,
+                              share.scratch);
+        });
+      });
+    };
+    auto emitAll = [&] {
+      // A product goes to the share that has its first row.
+      Index first = ceilDiv(share.firstRow, one.rows);
+      Index end = ceilDiv(share.endRow, one.rows);
+      emitFor(b, first / count, ceilDiv(end, count), 1, [&](Index outer) {
+        emitTiles(b, max(first - outer * count, 0),
+                  min(end - outer * count, count), kBatchChunk,
+                  [&](Index start, Index size) {
+                    Indices at = delinearize(outer, batches);
+                    at.push_back(start);
+                    emitChunk(at, size);
+                  });
+      });
+    };
+    emitIf(
+        b,
+        paysAcrossBatch(b, product, lanesAt(Indices(depthLoop, 0), count), one,
+                        count),
+        [&] { emitOutlined(b, product.symbol + ".batch", emitAll); },
+        otherwise);
+  }
+
+  /// One element of each of `count` products along the last batch loop.
+  Matrices lanesAt(ArrayRef<Index> at, Index count) {
+    const Strided *next = operands.begin();
+    auto take = [&](bool isFactor) {
+      const Strided &operand = *next++;
+      if (!isView(operand.value))
+        return operand.value;
+      Value start = advance(b, operand.value, dot(at, operand.strides));
+      Index stride = operand.strides[rowLoop - 1];
+      return isFactor ? reshapeView(b, start, {count, extents[depthLoop]},
+                                    {stride, operand.strides[depthLoop]})
+                      : reshapeView(b, start, {1, count}, {0, stride});
+    };
+    Matrices lanes;
+    lanes.batch.assign(at);
+    lanes.lhs = take(true);
+    for (auto [list, size] :
+         {std::pair(&lanes.rhs, op.getRhs().size()),
+          std::pair(&lanes.arrays.inputs, op.getInputs().size()),
+          std::pair(&lanes.arrays.outputs, op.getOutputs().size())})
+      while (list->size() < size)
+        list->push_back(take(list == &lanes.rhs));
+    return lanes;
   }
 
   void forEachBatch(const Share &share,

@@ -191,6 +191,10 @@ private:
         strip.scaleGroups, ScheduleAttr::get(b.getContext(), product.schedule),
         number, wholeVectors, strip.paddedInputs);
     Multiplication::of(product.op).recordOn(tile);
+    if (strip.mayReadInPlace && !product.target.instructions.scalable &&
+        masksLastPanel(variant, product.schedule, product.target.instructions,
+                       Multiplication::of(product.op)))
+      tile->setAttr(kMasksLoadsAttr, b.getUnitAttr());
     if (Attribute run = product.op->getAttr(kRunAttr))
       tile->setAttr(kRunAttr, run);
     IRMapping unused;

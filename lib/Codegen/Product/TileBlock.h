@@ -57,6 +57,8 @@ struct CacheBlock {
   llvm::SmallVector<int64_t> paddedInputs;
   /// Whether the columns may end within a panel.
   bool mayBeRagged = true;
+  /// Whether a panel may be a part of a plain matrix.
+  bool mayReadInPlace = false;
 
   CacheBlock sliceRows(Emitter &b, Index start, Index count) const;
 };

@@ -1,15 +1,13 @@
 #include "TileProduct.h"
 
 #include "BlockWeights.h"
+#include "QuadTranspose.h"
 #include "epifuse/Codegen/Emit/Views.h"
 #include "epifuse/Dialect/KernelOps.h"
 
 using namespace mlir;
 
 namespace epifuse {
-
-/// Addresses this far apart share a set of every L1 cache.
-static constexpr int64_t kPageBytes = 4096;
 
 namespace {
 /// With `decodesInTiles`, the share has whole panels, whose stored form the
@@ -27,14 +25,10 @@ public:
         canReadInPlace &= hasStride(matrix, 1, 1);
       else if (!multiplication.decodes())
         tileWidth = min(tileWidth, *width);
-    usesDots = chooseDots();
-    Condition rowsCollide = false;
+    Condition collide = false;
     if (canReadInPlace && multiplication.isAllF32())
-      rowsCollide = equal(strideOf(b, matrices.rhs[0], 0) &
-                              (kPageBytes / sizeof(float) - 1),
-                          0);
-    blocks =
-        chooseBlocks(b, schedule, shape, canReadInPlace, rowsCollide, usesDots);
+      collide = rowsCollide(b, matrices.rhs[0]);
+    blocks = chooseBlocks(b, schedule, shape, canReadInPlace, collide);
   }
 
   void emit() {
@@ -45,9 +39,9 @@ public:
     // A tile without masks loads whole vectors, which it must not do past the
     // end of a caller's row. So the last panel is packed even if no other is.
     Index lanes = product.target.instructions.lanes;
-    Condition packsLast = Condition(!product.target.instructions.scalable) &&
-                          blocks.isDirect &&
-                          !equal(shape.columns & (lanes - 1), 0);
+    Condition packsLast =
+        Condition(!product.target.instructions.scalable) && blocks.isDirect &&
+        !equal(shape.columns & (lanes - 1), 0) && !hasMaskedTile();
     if (packsLast.is(false)) {
       emitColumns(share.firstColumn, share.endColumn, !blocks.isDirect);
       return;
@@ -63,21 +57,14 @@ public:
   }
 
 private:
-  Condition chooseDots() {
-    if (!schedule.dotLimit || shape.plainMatrices < shape.matrices ||
-        !matrices.arrays.starts.empty() || !hasStride(matrices.lhs, 1, 1))
-      return false;
-    // In order, the few may have any strides; the many are always contiguous.
-    Condition pays = shape.depth >= 32;
-    bool canHaveFewRows = true;
-    for (Value matrix : matrices.rhs)
-      if (schedule.reassociate)
-        pays = pays && equal(strideOf(b, matrix, 0), 1);
-      else
-        canHaveFewRows &= hasStride(matrix, 0, 1);
-    return pays &&
-           (shape.columns <= schedule.dotLimit ||
-            (Condition(canHaveFewRows) && shape.rows <= schedule.dotLimit));
+  /// Whether all columns fit one tile that loads under a mask.
+  Condition hasMaskedTile() {
+    const InstructionSet &machine = product.target.instructions;
+    int64_t most = 0;
+    for (const Variant &variant : schedule.variants)
+      if (masksLastPanel(variant, schedule, machine, multiplication))
+        most = std::max(most, variant.registersPerPanel() * machine.lanes);
+    return shape.columns <= most;
   }
 
   void emitColumns(Index begin, Index end, Condition packs) {
@@ -104,18 +91,6 @@ private:
                 });
               });
         });
-  }
-
-  void emitDots(Value lhs, Value source, Value sums) {
-    emitIf(b, usesDots, [&] {
-      emitOutlined(b, product.symbol + ".dots", [&] {
-        Value columns = transposeView(b, source);
-        if (schedule.reassociate)
-          columns = reshapeView(b, columns, sizesOf(b, columns),
-                                {strideOf(b, columns, 0), 1});
-        DotsOp::create(b, lhs, columns, sums, schedule.reassociate);
-      });
-    });
   }
 
   void emitBlock(CacheBlock block, Span rows, Span columns, Span depth,
@@ -151,25 +126,20 @@ private:
       }
       Value source = slice(b, matrix, {depth.start, columns.start},
                            {depth.size, columns.size});
-      if (!usesDots.is(false))
-        emitDots(block.lhs, source, block.arrays.sums[number]);
       block.rhs.push_back(weights.plain(source, offset, packs, columns, depth));
       offset = offset + scratch.panelBytes;
     }
 
-    // After the dot products, a tile of no depth runs just the epilogue.
-    if (!usesDots.is(false))
-      block.lhs = slice(b, block.lhs, {0, 0},
-                        {rows.size, select(usesDots, 0, depth.size)});
-    block.isFirst = equal(depth.start, 0) && !usesDots;
+    block.mayReadInPlace = !packs.is(true);
+    block.isFirst = equal(depth.start, 0);
     block.isLast = depth.start + depth.size >= shape.depth;
-    if (blocks.band.isSameAs(blocks.rows) && !multiplication.copiesLeft()) {
+    if (blocks.band.isSameAs(blocks.rows) && !shape.copiesLeft) {
       emitStrips(block, columns.size);
       return;
     }
     emitTiles(b, 0, rows.size, blocks.band, [&](Index start, Index size) {
       CacheBlock band = block.sliceRows(b, start, size);
-      if (multiplication.copiesLeft())
+      if (shape.copiesLeft)
         band.lhs = memory.convertLeft({rows.start + start, size}, depth);
       emitStrips(band, columns.size);
     });

@@ -1,6 +1,7 @@
 #include "MatrixKernel.h"
 #include "Multiplier.h"
 #include "Parts.h"
+#include "QuadTranspose.h"
 #include "ScaleGroups.h"
 #include "epifuse/Codegen/Emit/Lanewise.h"
 #include "epifuse/Codegen/Emit/Views.h"
@@ -192,7 +193,8 @@ static Vectors vectorsAlongRows(Emitter &b, const Target &target) {
   return {b, target, machine.scalable ? std::min(4U, machine.maxLmul) : 2};
 }
 
-void vectorize(Emitter &b, const Target &target, ConvertRowsOp op) {
+static void convertRowByRow(Emitter &b, const Target &target,
+                            ConvertRowsOp op) {
   Vectors vectors = vectorsAlongRows(b, target);
   Multiplier multiplier(b, target, vectors, Multiplication::of(op));
   Value from = op.getSource();
@@ -216,6 +218,23 @@ void vectorize(Emitter &b, const Target &target, ConvertRowsOp op) {
                               destination, valuesOf(b, {0, k}));
     });
   });
+}
+
+void vectorize(Emitter &b, const Target &target, ConvertRowsOp op) {
+  Value from = op.getSource();
+  Value to = op.getDestination();
+  Multiplication multiplication = Multiplication::of(op);
+  if (!getElementTypeOrSelf(from).isF32() || multiplication.convertsLeft ||
+      !hasStride(from, 0, 1) || hasStride(from, 1, 1))
+    return convertRowByRow(b, target, op);
+  Vectors vectors(b, target, std::min(4U, target.instructions.maxLmul));
+  emitIf(
+      b, canCopyTransposed(vectors, sizeOf(b, from, 0)),
+      [&] {
+        copyTransposed(b, vectors, transposeView(b, from),
+                       [&](Index k) { return advance(b, to, k); });
+      },
+      [&] { convertRowByRow(b, target, op); });
 }
 
 void vectorize(Emitter &b, const Target &target, InterleaveRowsOp op) {

@@ -1,7 +1,9 @@
 #include "Parts.h"
 #include "QuadTranspose.h"
+#include "StridedDots.h"
 #include "epifuse/Codegen/Emit/Vectors.h"
 #include "epifuse/Codegen/Emit/Views.h"
+#include "epifuse/Dialect/WindowOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -13,19 +15,28 @@ namespace epifuse {
 
 /// Eight sums keep every core busy, and share the loads of the one row.
 static constexpr int64_t kRowsAtOnce = 8;
+/// Two chains of multiply-adds keep up with the shuffles of a transposition.
+static constexpr int64_t kChains = 2;
+/// A hardware prefetcher has hardly started on such a row before it ends.
+static constexpr int64_t kShortRow = 512;
+static constexpr int64_t kLineElements = kCacheLine / sizeof(float);
 
-/// The dot products of the view `one` with each of `others`.
-static Values emitDotProducts(Emitter &b, const Vectors &vectors, Value one,
-                              ArrayRef<Value> others) {
+/// The dot product of each view of `others` with its own of `ones`, or with the
+/// only one.
+static Values emitDotProducts(Emitter &b, const Vectors &vectors,
+                              ArrayRef<Value> ones, ArrayRef<Value> others) {
   auto update = [&](Index k, Value mask, ValueRange sums) {
-    Value shared = vectors.loadOrZero(one, k, mask);
+    Value left;
     Values next;
-    for (auto [other, sum] : llvm::zip_equal(others, sums))
+    for (auto [i, other, sum] : llvm::enumerate(others, sums)) {
+      if (i < ones.size())
+        left = vectors.loadOrZero(ones[i], k, mask);
       next.push_back(vectors.multiplyAdd(
-          shared, vectors.loadOrZero(other, k, mask), sum, {}));
+          left, vectors.loadOrZero(other, k, mask), sum, {}));
+    }
     return next;
   };
-  Index depth = sizeOf(b, one, 0);
+  Index depth = sizeOf(b, ones[0], 0);
   Index whole = roundDown(depth, vectors.lanes());
   Values sums =
       emitFor(b, 0, whole, vectors.lanes(),
@@ -49,81 +60,295 @@ static void emitInAnyOrder(Emitter &b, const Vectors &vectors, Value few,
     emitFor(b, 0, sizeOf(b, few, 0), 1, [&](Index one) {
       int64_t i = 0;
       for (Value sum :
-           emitDotProducts(b, vectors, rowsFrom(b, few, one, 1)[0], others))
+           emitDotProducts(b, vectors, rowsFrom(b, few, one, 1), others))
         memref::StoreOp::create(
             b, sum, sums, valuesOf(b, {one, min(first + i++, count - 1)}));
     });
   });
 }
 
-/// The same with k rising. Each lane sums one row of `many`, which is
-/// transposed in registers and never packed.
-static void emitInOrder(Emitter &b, const Vectors &vectors, Value few,
-                        Value many, Value sums) {
-  // Two chains of multiply-adds keep up with the shuffles.
-  constexpr int64_t kChains = 2;
-  int64_t lanes = vectors.machine().lanes;
-  Index depth = sizeOf(b, many, 1);
-  emitTiles(
-      b, 0, sizeOf(b, many, 0), kChains * lanes, [&](Index first, Index count) {
-        Values rows = rowsFrom(b, many, first, kChains * lanes);
-        emitFor(b, 0, sizeOf(b, few, 0), 1, [&](Index one) {
-          Value shared = rowsFrom(b, few, one, 1)[0];
-          auto add = [&](Value sum, Index k, Value column) {
-            return vectors.multiplyAdd(
-                memref::LoadOp::create(b, shared, k.get(b)), column, sum, {});
-          };
-          Values chains(kChains, vectors.zero(b.getF32Type()));
-          Index done = 0;
-          // A whole cache line of each row at a time, since rows a power of two
-          // apart evict each other.
-          for (int64_t updates :
-               {kCacheLine / bytesOf(b.getF32Type()), kQuad, int64_t{1}}) {
-            Index end = roundDown(depth, updates);
-            chains = emitFor(
-                b, done, end, updates, chains,
-                [&](Index k, ValueRange carried) {
-                  Values next = carried;
-                  for (int64_t chain = 0; chain < kChains; ++chain) {
-                    if (updates == 1) {
-                      next[chain] =
-                          add(next[chain], k,
-                              vectors.load(
-                                  transposeView(b, many),
-                                  {k, first + chain * lanes},
-                                  vectors.maskInRow(count, chain, kChains)));
-                      continue;
-                    }
-                    Values moved = llvm::map_to_vector(
-                        ArrayRef(rows).slice(chain * lanes, lanes),
-                        [&](Value row) { return advance(b, row, k); });
-                    for (int64_t update = 0; update < updates;) {
-                      for (Value column : loadTransposed(b, moved, update))
-                        next[chain] = add(next[chain], k + update++, column);
-                      vectors.keepOrder();
-                    }
-                  }
-                  return next;
-                });
-            done = end;
-          }
-          for (int64_t chain = 0; chain < kChains; ++chain)
-            vectors.store(chains[chain], sums, {one, first + chain * lanes},
-                          vectors.maskInRow(count, chain, kChains));
-        });
+static void emitPairsInAnyOrder(Emitter &b, const Vectors &vectors, Value left,
+                                Value right, Value sums) {
+  constexpr int64_t kPairs = kRowsAtOnce / 2;
+  Index count = sizeOf(b, right, 0);
+  emitFor(b, 0, count, kPairs, [&](Index first) {
+    Values lefts = rowsFrom(b, left, first, kPairs);
+    Values rights = rowsFrom(b, right, first, kPairs);
+    int64_t i = 0;
+    for (Value sum : emitDotProducts(b, vectors, lefts, rights))
+      memref::StoreOp::create(b, sum, sums, min(first + i++, count - 1).get(b));
+  });
+}
+
+namespace {
+/// Reads a matrix with a lane for each row, and a vector for each value of k.
+class LaneReader {
+public:
+  LaneReader(Emitter &b, const Vectors &vectors, Value matrix)
+      : b(b), vectors(vectors), matrix(matrix),
+        mask(vectors.mask(min(sizeOf(b, matrix, 0), vectors.lanes()))) {
+    if (vectors.machine().scalable || !hasStride(matrix, 1, 1) ||
+        hasStride(matrix, 0, 0) || hasStride(matrix, 0, 1))
+      return;
+    // The last row stands in for those that the matrix lacks.
+    Index last = sizeOf(b, matrix, 0) - 1;
+    for (int64_t lane = 0; lane < vectors.machine().lanes; ++lane)
+      offsets.push_back(min(last, lane) * strideOf(b, matrix, 0));
+  }
+
+  bool transposes() const { return !offsets.empty(); }
+  bool isShared() const { return hasStride(matrix, 0, 0); }
+  /// Depth x lanes, from row `first` on.
+  Value startAt(Index first) const {
+    return advance(b, transposeView(b, matrix), first * strideOf(b, matrix, 0));
+  }
+
+  /// Asks for a line of each row of the next vector, if rows are short.
+  void prefetchNext(Value start) const {
+    Index distance = select(sizeOf(b, matrix, 1) <= kShortRow,
+                            vectors.lanes() * strideOf(b, matrix, 0), 0);
+    Value next =
+        reshapeView(b, advance(b, start, distance), Index(1), Index(1));
+    for (Index offset : offsets)
+      vectors.prefetch(next, offset);
+  }
+
+  /// `count` values of k from `k` on, which are one or a quad.
+  Values read(Value start, int64_t k, int64_t count) const {
+    Values values;
+    if (!transposes()) {
+      for (int64_t i = 0; i < count; ++i)
+        values.push_back(vectors.load(start, {k + i, 0}, mask));
+      return values;
+    }
+    Values rows = llvm::map_to_vector(offsets, [&](Index offset) {
+      return reshapeView(b, advance(b, start, offset), sizeOf(b, start, 0),
+                         Index(1));
+    });
+    if (count == kQuad)
+      return loadTransposed(b, rows, k);
+    for (Value row : rows)
+      values.push_back(memref::LoadOp::create(b, row, Index(k).get(b)));
+    return {vector::FromElementsOp::create(b, vectors.typeOf(b.getF32Type()),
+                                           values)};
+  }
+
+private:
+  Emitter &b;
+  const Vectors &vectors;
+  Value matrix;
+  Value mask;
+  Indices offsets;
+};
+} // namespace
+
+/// A vector of sums, with room for all of its lanes unless it is scalable.
+static Value maskOfSums(const Vectors &vectors, Value mask) {
+  return vectors.machine().scalable ? mask : Value();
+}
+
+/// Continues the `chains` vectors of `state` over all of K. After them it holds
+/// the start of `left`, once if that is shared, and of `right` for each.
+static Values continueChains(Emitter &b, const Vectors &vectors,
+                             const LaneReader &left, const LaneReader &right,
+                             Values state, int64_t chains, Index depth) {
+  auto round = [&](int64_t updates, ValueRange carried) {
+    Values next = carried;
+    int64_t count = std::min(updates, kQuad);
+    if (updates == kLineElements) {
+      left.prefetchNext(next[chains]);
+      right.prefetchNext(next.back());
+    }
+    for (int64_t k = 0; k < updates; k += count) {
+      Values lefts;
+      for (int64_t chain = 0; chain < chains; ++chain) {
+        if (chain == 0 || !left.isShared())
+          lefts = left.read(next[chains + chain], k, count);
+        for (auto [x, y] : llvm::zip_equal(
+                 lefts, right.read(next.end()[chain - chains], k, count)))
+          next[chain] = vectors.multiplyAdd(x, y, next[chain], {});
+        vectors.keepOrder();
+      }
+    }
+    for (Value &start : llvm::drop_begin(next, chains))
+      start = advance(b, start, strideOf(b, start, 0) * updates);
+    return next;
+  };
+  SmallVector<int64_t> rounds{1};
+  if (left.transposes() || right.transposes())
+    rounds = {left.transposes() ? kLineElements : 2 * kQuad, kQuad, 1};
+  Index done = 0;
+  for (int64_t updates : rounds) {
+    Index end = roundDown(depth, updates);
+    state = emitFor(b, done, end, updates, state,
+                    [&](Index, ValueRange now) { return round(updates, now); });
+    done = end;
+  }
+  return state;
+}
+
+/// The dot product of each row of `left` with the same row of `right`, in
+/// `chains` vectors at a time. `left` may repeat one row.
+static void emitChains(Emitter &b, const Vectors &vectors, Value left,
+                       Value right, Value sums, int64_t chains) {
+  LaneReader lefts(b, vectors, left);
+  LaneReader rights(b, vectors, right);
+  Index count = sizeOf(b, right, 0);
+  Index lanes = vectors.lanes();
+  Value mask = maskOfSums(vectors, vectors.mask(min(count, lanes)));
+  emitFor(b, 0, count, lanes * chains, [&](Index first) {
+    // The last vectors overlap the ones before.
+    Indices starts;
+    for (int64_t chain = 0; chain < chains; ++chain)
+      starts.push_back(min(first + lanes * chain, max(count - lanes, 0)));
+    Values state(chains, vectors.zero(b.getF32Type()));
+    for (Index start :
+         ArrayRef(starts).take_front(lefts.isShared() ? 1 : chains))
+      state.push_back(lefts.startAt(start));
+    for (Index start : starts)
+      state.push_back(rights.startAt(start));
+    state = continueChains(b, vectors, lefts, rights, state, chains,
+                           sizeOf(b, right, 1));
+    for (auto [start, sum] : llvm::zip_first(starts, state))
+      vectors.store(sum, sums, start, mask);
+  });
+}
+
+/// The same for each row of `few` with all rows of `many`.
+static void emitChainsForEach(Emitter &b, const Vectors &vectors, DotsOp op,
+                              int64_t chains) {
+  Value few = op.getLhs();
+  emitFor(b, 0, sizeOf(b, few, 0), 1, [&](Index one) {
+    Value repeated =
+        reshapeView(b, advance(b, few, one * strideOf(b, few, 0)),
+                    sizesOf(b, op.getRhs()), {0, strideOf(b, few, 1)});
+    emitChains(b, vectors, repeated, op.getRhs(),
+               rowsFrom(b, op.getSums(), one, 1)[0], chains);
+  });
+}
+
+/// By how many elements the vectors after the first have to move back in the
+/// rows of `matrix`, so that no load straddles two cache lines.
+static Index findMisalignment(Emitter &b, const Vectors &vectors,
+                              Value matrix) {
+  const InstructionSet &machine = vectors.machine();
+  if (machine.scalable)
+    return 0;
+  Value address =
+      AddressOp::create(b, b.getIntegerType(machine.pointerBits), matrix);
+  Index bytes(b, arith::IndexCastOp::create(b, b.getIndexType(), address));
+  int64_t lastLane = machine.lanes - 1;
+  return select(equal(strideOf(b, matrix, 0) & lastLane, 0) &&
+                    sizeOf(b, matrix, 1) >= vectors.lanes() * 8,
+                bytes / sizeof(float) & lastLane, 0);
+}
+
+/// For a matrix that is summed across its rows. It is read in the order in
+/// which it lies, a few rows at a time, while the sums wait in memory.
+static void emitStreams(Emitter &b, const Tuning &tuning,
+                        const Vectors &vectors, DotsOp op) {
+  Value few = op.getLhs();
+  Value byDepth = transposeView(b, op.getRhs());
+  // The second vector overlaps the first, and its sums and all that follow lie
+  // further on by as much until the end.
+  Index overlap = findMisalignment(b, vectors, byDepth);
+  Index count = sizeOf(b, byDepth, 1) + overlap;
+  auto forEachSum = [&](Index one,
+                        function_ref<Value(Value, Index, Value)> next) {
+    Value sums = rowsFrom(b, op.getSums(), one, 1)[0];
+    vectors.forEach(0, count, [&](Index first, Value mask) {
+      vectors.store(next(sums, first, mask), sums, first,
+                    maskOfSums(vectors, mask));
+    });
+  };
+  auto addRows = [&](Index one, Index k, int64_t updates, bool prefetches) {
+    Values factors;
+    Values rows{advance(b, byDepth, k * strideOf(b, byDepth, 0))};
+    for (int64_t i = 0; i < updates; ++i) {
+      factors.push_back(
+          memref::LoadOp::create(b, few, valuesOf(b, {one, k + i})));
+      rows.push_back(advance(b, rows.back(), strideOf(b, byDepth, 0)));
+    }
+    Index stride = strideOf(b, byDepth, 0);
+    Value nextRows = reshapeView(b, rows.back(), Index(1), Index(1));
+    forEachSum(one, [&](Value sums, Index first, Value mask) {
+      Value sum = vectors.load(sums, first, maskOfSums(vectors, mask));
+      Index column = overlap.is(0) ? first : max(first - overlap, 0);
+      Value ahead = vectors.load(rows[0], {0, column}, mask);
+      for (int64_t i = 0; i < updates; ++i) {
+        Value values = ahead;
+        if (prefetches)
+          vectors.prefetch(nextRows, column + stride * i);
+        if (i + 1 < updates)
+          ahead = vectors.load(rows[i + 1], {0, column}, mask);
+        sum = vectors.multiplyAdd(factors[i], values, sum, mask);
+      }
+      return sum;
+    });
+  };
+
+  emitFor(b, 0, sizeOf(b, few, 0), 1, [&](Index one) {
+    forEachSum(
+        one, [&](Value, Index, Value) { return vectors.zero(b.getF32Type()); });
+  });
+  Index depth = sizeOf(b, few, 1);
+  auto addDepth = [&](Index begin, Index end, int64_t updates,
+                      bool prefetches) {
+    emitFor(b, begin, end, updates, [&](Index k) {
+      emitFor(b, 0, sizeOf(b, few, 0), 1,
+              [&](Index one) { addRows(one, k, updates, prefetches); });
+    });
+  };
+  Index inOctets = roundDown(depth, 2 * kQuad);
+  Index inQuads = roundDown(depth, kQuad);
+  emitIf(
+      b,
+      Condition(tuning.prefetches) && count <= kShortRow &&
+          count * depth * sizeof(float) > tuning.l2Bytes,
+      [&] { addDepth(0, inOctets, 2 * kQuad, /*prefetches=*/true); },
+      [&] { addDepth(0, inOctets, 2 * kQuad, /*prefetches=*/false); });
+  addDepth(inOctets, inQuads, kQuad, /*prefetches=*/false);
+  addDepth(inQuads, depth, 1, /*prefetches=*/false);
+  emitIf(b, overlap > 0, [&] {
+    emitFor(b, 0, sizeOf(b, few, 0), 1, [&](Index one) {
+      Value sums = rowsFrom(b, op.getSums(), one, 1)[0];
+      emitFor(b, vectors.lanes(), count, vectors.lanes(), [&](Index first) {
+        vectors.store(vectors.load(sums, first, {}), sums, first - overlap, {});
       });
+    });
+  });
 }
 
 void vectorize(Emitter &b, const Target &target, DotsOp op) {
-  Vectors vectors(b, target, std::min(2U, target.instructions.maxLmul));
-  Condition isLeftFew = Condition(hasStride(op.getRhs(), 1, 1)) &&
-                        sizeOf(b, op.getLhs(), 0) <= sizeOf(b, op.getRhs(), 0);
-  Value few = selectView(b, isLeftFew, op.getLhs(), op.getRhs());
-  Value many = selectView(b, isLeftFew, op.getRhs(), op.getLhs());
-  Value sums =
-      selectView(b, isLeftFew, op.getSums(), transposeView(b, op.getSums()));
-  (op.getAnyOrder() ? emitInAnyOrder : emitInOrder)(b, vectors, few, many,
-                                                    sums);
+  const InstructionSet &machine = target.instructions;
+  Vectors vectors(b, target, std::min(2U, machine.maxLmul));
+  Value many = op.getRhs();
+  bool inPairs = op.getSums().getType().getRank() == 1;
+  if (op.getAnyOrder() && inPairs)
+    return emitPairsInAnyOrder(b, vectors, op.getLhs(), many, op.getSums());
+  if (op.getAnyOrder())
+    return emitInAnyOrder(b, vectors, op.getLhs(), many, op.getSums());
+  if (inPairs)
+    return emitChains(b, vectors, op.getLhs(), many, op.getSums(),
+                      hasStride(many, 0, 1) ? kChains : 1);
+  if (hasStride(many, 0, 1)) {
+    // With few sums, a chain through memory would wait for its own stores.
+    constexpr int64_t kHeldChains = 4;
+    Condition areHeld = Condition(!machine.scalable) &&
+                        sizeOf(b, many, 0) <= vectors.lanes() * kHeldChains &&
+                        equal(sizeOf(b, op.getLhs(), 0), 1);
+    int64_t lmul = machine.scalable ? std::min(4U, machine.maxLmul) : 2;
+    return emitIf(
+        b, areHeld, [&] { emitChainsForEach(b, vectors, op, kHeldChains); },
+        [&] { emitStreams(b, target.tuning, Vectors(b, target, lmul), op); });
+  }
+  if (machine.scalable)
+    return emitStridedDots(b, target, op);
+  // The rows of two chains would evict each other.
+  emitIf(
+      b, rowsCollide(b, many) || sizeOf(b, many, 0) <= vectors.lanes(),
+      [&] { emitChainsForEach(b, vectors, op, 1); },
+      [&] { emitChainsForEach(b, vectors, op, kChains); });
 }
 
 } // namespace epifuse

@@ -19,11 +19,13 @@ public:
   void emit() {
     if (hasStride(source, 1, 1) || !hasStride(source, 0, 1))
       copyRows();
-    else if (vectors.machine().scalable || vectors.machine().lanes < kQuad)
-      scatterColumns();
     else
       emitIf(
-          b, depth >= kQuad, [&] { transposeColumns(); },
+          b, canCopyTransposed(vectors, depth),
+          [&] {
+            copyTransposed(b, vectors, transposeView(b, source),
+                           [&](Index column) { return destination(column); });
+          },
           [&] { copyPanels(0); });
   }
 
@@ -92,35 +94,6 @@ private:
                 return Values{advance(b, at[0], strideOf(b, source, 0)),
                               advance(b, at[1], width)};
               });
-    });
-  }
-
-  /// The strided side is the panel, which is in the cache whatever the source's
-  /// stride.
-  void scatterColumns() {
-    Value byColumn = transposeView(b, source);
-    emitFor(b, 0, columns, 1, [&](Index column) {
-      Value to = transposeView(b, destination(column));
-      vectors.forEach(0, depth, [&](Index k, Value mask) {
-        vectors.store(vectors.load(byColumn, {column, k}, mask), to, {0, k},
-                      mask);
-      });
-    });
-  }
-
-  void transposeColumns() {
-    Value byColumn = transposeView(b, source);
-    emitFor(b, 0, columns, vectors.lanes(), [&](Index column) {
-      Values starts = rowsFrom(b, byColumn, column, vectors.machine().lanes);
-      Value panel = destination(column);
-      emitFor(b, 0, depth, kQuad, [&](Index next) {
-        // The last four updates overlap the ones before.
-        Index k = min(next, depth - kQuad);
-        Value to = advance(b, panel, k * width);
-        int64_t update = 0;
-        for (Value vector : loadTransposed(b, starts, k))
-          vectors.store(vector, to, {update++, 0}, {});
-      });
     });
   }
 

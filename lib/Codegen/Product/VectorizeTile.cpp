@@ -36,7 +36,8 @@ public:
     // lane by lane would leave the K loop no registers.
     bool isMasked = vectors.machine().scalable ||
                     (schedule.edges == Edges::Dynamic &&
-                     vectors.machine().masking != Masking::None);
+                     vectors.machine().masking != Masking::None) ||
+                    op->hasAttr(kMasksLoadsAttr);
     depthMasks = isMasked && variant.panels == 1
                      ? masksFor(sizeOf(b, op.getRhs()[0], 2))
                      : Values(across);
@@ -221,6 +222,28 @@ private:
     });
   }
 
+  /// On an in-order core, the scalar work between two rows waits for a store,
+  /// and takes as long as a short epilogue. A tile with all its rows needs
+  /// none.
+  Condition isWorthOwnEpilogue() {
+    constexpr size_t kShortEpilogue = 6;
+    return Condition(schedule.pipelineLmul && vectors.machine().scalable &&
+                     variant.rows.front() > 1 &&
+                     op.getBody()->getOperations().size() <= kShortEpilogue) &&
+           equal(rows, variant.rows.front());
+  }
+
+  void forAllRows(const Values &arrays,
+                  function_ref<void(int64_t, ArrayRef<Value>)> body) {
+    SmallVector<Values> byRow(variant.rows.front(), arrays);
+    for (auto [before, row] : llvm::zip(byRow, llvm::drop_begin(byRow)))
+      for (auto [above, array] : llvm::zip_equal(before, row))
+        if (isView(array))
+          array = advance(b, above, strideOf(b, above, 0));
+    for (auto [row, moved] : llvm::enumerate(byRow))
+      body(static_cast<int64_t>(row), moved);
+  }
+
   Value load(Value array, int64_t vector, Value mask) {
     return vectors.load(array, {0, vectors.lanes() * vector}, mask);
   }
@@ -266,7 +289,7 @@ private:
 
     Values arrays(op.getInputs());
     llvm::append_range(arrays, op.getOutputs());
-    forEachRow(arrays, [&](int64_t row, ArrayRef<Value> arrays) {
+    auto finishRow = [&](int64_t row, ArrayRef<Value> arrays) {
       for (int64_t first = 0; first < across; first += schedule.interleave) {
         auto argument = [&](int64_t number, int64_t copy) {
           int64_t i = first + copy;
@@ -289,7 +312,10 @@ private:
           ++i;
         }
       }
-    });
+    };
+    emitIf(
+        b, isWorthOwnEpilogue(), [&] { forAllRows(arrays, finishRow); },
+        [&] { forEachRow(arrays, finishRow); });
   }
 
   Emitter &b;
