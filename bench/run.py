@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from epibench import (
+    cliffs,
     convolutions_rvv,
     limits,
     low_precision,
@@ -27,6 +28,7 @@ from epibench import (
     results,
     rvv,
     setting,
+    sweep,
     timed,
     transformer_models,
 )
@@ -42,6 +44,7 @@ from epibench.tools import BUILD, OUTPUT, ROOT, BenchError, note
 Item = TypeVar("Item")
 
 _MEASURED_IN_PYTHON = {
+    "cliffs": cliffs.measure,
     "limits": limits.measure,
     "low-precision": low_precision.measure,
     "models": models.measure,
@@ -52,6 +55,7 @@ _MEASURED_IN_PYTHON = {
     "rvv": rvv.measure,
     "rvv-conv": convolutions_rvv.measure,
     "rvv-quantized": quantized_rvv.measure,
+    "sweep": sweep.measure,
     "transformers": transformer_models.measure,
 }
 
@@ -112,6 +116,7 @@ def _make_parser() -> argparse.ArgumentParser:
         help=f"for transformers, some of {', '.join(transformer_models.MODELS)}; "
         f"for networks, some of {', '.join(networks.MODELS)}",
     )
+    add("--seed", type=int, default=0, help="draws other shapes and layouts for sweep")
     add("--cpu", type=_list_of(_one_of(*VECTOR_BITS)), default=(), help="the cores for rvv")
     add(
         "--variant",
@@ -182,7 +187,7 @@ def main() -> int:
         models.warm_up()
         return 0
 
-    narrowed = any((given.shapes, given.peers, given.tables, given.models, given.cpu))
+    narrowed = any((given.shapes, given.peers, given.tables, given.models, given.cpu, given.seed))
     is_trial = narrowed or given.quick or bool(given.variant)
     if is_trial and given.publish:
         parser.error("--publish takes whole suites against all peers; drop the trial's options")
@@ -198,6 +203,7 @@ def main() -> int:
         cpus=given.cpu,
         variants=tuple(given.variant),
         models=given.models,
+        seed=given.seed,
     )
     suites = [suite for suite in given.suites or SECTIONS if suite != "report"]
     compilers = [dict(variant.environment).get("EPIFUSE") for variant in options.variants]

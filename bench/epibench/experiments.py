@@ -1,5 +1,6 @@
 """A timed experiment: some contenders on some shapes, and the comparisons drawn between them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def share_of_peak(subject: str) -> Column:
     return Column(f"{subject} /peak", subject, [PEAK], "share")
 
 
-def _apply_options(experiment: Experiment, options: Options) -> Experiment:
+def apply_options(experiment: Experiment, options: Options) -> Experiment:
     """Takes out the peers that are not wanted, and puts in the variants."""
     others = [other for other in experiment.others if other.peer in (None, *options.peers)]
     present = {item.name for item in others} | {item.name for item in experiment.ours}
@@ -81,8 +82,8 @@ def _apply_options(experiment: Experiment, options: Options) -> Experiment:
     return replace(experiment, shapes=shapes, ours=ours, others=others, comparisons=comparisons)
 
 
-def run_experiment(experiment: Experiment, options: Options) -> Table:
-    experiment = _apply_options(experiment, options)
+def prepare(experiment: Experiment, options: Options) -> Callable[[Shape], Row]:
+    """Builds the contenders, and returns what measures them on one of the shapes."""
     ours, others = experiment.ours, experiment.others
     program = ours[0].kernel.program
     if "B" not in program.stages[0].result_sizes and any(s.batch > 1 for s in experiment.shapes):
@@ -97,7 +98,7 @@ def run_experiment(experiment: Experiment, options: Options) -> Table:
         contenders = {item.name: item.describe(libraries[item.kernel_for(shape)]) for item in ours}
         contenders |= {item.name: list(item.words) for item in others}
         return harness.measure(
-            program.problem,
+            program,
             shape,
             contenders,
             seconds=options.seconds,
@@ -107,7 +108,13 @@ def run_experiment(experiment: Experiment, options: Options) -> Table:
             weights=seven_bit_weights(shape).tobytes() if program.problem == "quantized" else b"",
         )
 
-    names = [item.name for item in ours] + [item.name for item in others]
+    return measure
+
+
+def run_experiment(experiment: Experiment, options: Options) -> Table:
+    experiment = apply_options(experiment, options)
+    measure = prepare(experiment, options)
+    names = [item.name for item in experiment.ours] + [item.name for item in experiment.others]
     columns = [Column(name, name) for name in names] + experiment.comparisons
     table = Table(experiment.key, experiment.title, columns)
     return fill_and_print(table, map(measure, experiment.shapes))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from . import shapes
+from . import cliffs, shapes
 from .results import Table, highest_of, lowest_of, mean_of
 
 
@@ -34,8 +34,13 @@ _WAYS = ("packed", "plain")
 
 
 def _one_thread() -> Iterator[Goal]:
-    for table, name in (("host", "Host"), ("held-out", "Held-out shapes")):
-        for way, mean in (("packed", 1.07), ("plain", 1.05)):
+    # Those of the host are the goals for AVX-512; AVX2 has higher ones, in its own suite.
+    for table, name, means in (
+        ("host", "Host", (1.12, 1.10)),
+        ("held-out", "Held-out shapes", (1.07, 1.05)),
+        ("avx2", "AVX2", (1.20, 1.13)),
+    ):
+        for way, mean in zip(_WAYS, means, strict=True):
             text = f"{name}, {way}, against the best peer"
             yield Goal(f"{text}: geometric mean", table, f"{way} /best", mean_of, mean)
             yield Goal(f"{text}: lowest", table, f"{way} /best", lowest_of, 0.95)
@@ -45,13 +50,24 @@ def _one_thread() -> Iterator[Goal]:
     text = f"Host, plain, against oneDNN at {', '.join(three).replace('x', '×')}: lowest"
     yield Goal(text, "host", "plain /oneDNN", lowest_of, 0.9, three)
     for way in _WAYS:
-        text = f"AVX2, {way}, against the best peer: geometric mean"
-        yield Goal(text, "avx2", f"{way} /best", mean_of, 1.05)
-    for way in _WAYS:
         text = f"Run-time sizes against static ones, {way}: lowest"
         yield Goal(text, "static", f"{way} /static", lowest_of, 0.97)
     for way in _WAYS:
         yield Goal(f"Fused against unfused, {way}", "fusion", f"{way} /unfused", lowest_of, 1)
+
+
+def _corners() -> Iterator[Goal]:
+    text = "Random shapes and layouts against the best peer: lowest"
+    yield Goal(text, "sweep", "epifuse /best", lowest_of, 0.9)
+    for table, (name, _) in cliffs.AGAINST_NUMPY.items():
+        yield Goal(f"{name}, against NumPy: lowest", table, "epifuse /NumPy", lowest_of, 1)
+    for table, name in (
+        ("left-stride", "`a.T @ b` with rows a power of two apart"),
+        ("one-row", "One row of `a @ b.T`, in order"),
+    ):
+        yield Goal(f"{name}, against the best peer: lowest", table, "epifuse /best", lowest_of, 0.9)
+    text = "spacemit-x60, modelled, share of peak at 128×100×10"
+    yield Goal(text, "narrow-spacemit-x60", "epifuse /peak", lowest_of, 0.6, format=".1%")
 
 
 def _two_threads() -> Iterator[Goal]:
@@ -177,7 +193,7 @@ def _networks() -> Iterator[Goal]:
 
 
 def _rvv() -> Iterator[Goal]:
-    for cpu, mean in (("spacemit-x60", 1.5), ("sifive-x280", 1.25)):
+    for cpu, mean in (("spacemit-x60", 1.8), ("sifive-x280", 1.35)):
         text = f"{cpu}, modelled,"
         yield Goal(f"{text} against XNNPACK: geometric mean", cpu, "speed /XNNPACK", mean_of, mean)
         yield Goal(f"{text} against XNNPACK: lowest", cpu, "speed /XNNPACK", lowest_of, 1)
@@ -206,6 +222,7 @@ def _limits() -> Iterator[Goal]:
 
 GOALS = (
     *_one_thread(),
+    *_corners(),
     *_two_threads(),
     *_epilogues(),
     *_low_precision(),

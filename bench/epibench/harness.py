@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from . import peers
+from .programs import Program
 from .results import Row
 from .shapes import Shape
 from .tools import OUTPUT, SOURCES, fingerprint, note, on_all_cores, run, run_binary
@@ -41,7 +42,7 @@ def build(avx2_only: bool) -> Path:
 
 
 def measure(
-    problem: str,
+    program: Program,
     shape: Shape,
     contenders: Mapping[str, list[str]],
     *,
@@ -51,7 +52,16 @@ def measure(
     avx2_only: bool,
     weights: bytes,
 ) -> Row:
-    words = [problem, shape.batch, shape.m, shape.k, shape.n, seconds, rounds]
+    words = [
+        program.problem,
+        program.layout,
+        shape.batch,
+        shape.m,
+        shape.k,
+        shape.n,
+        seconds,
+        rounds,
+    ]
     for name, description in contenders.items():
         words += [name, *description]
     environment = peers.environment(threads, avx2_only)

@@ -19,6 +19,7 @@ class Options:
     cpus: tuple[str, ...]
     variants: tuple[Variant, ...]
     models: tuple[str, ...] = ()
+    seed: int = 0
 
     def wants(self, table: str) -> bool:
         return not self.tables or table in self.tables

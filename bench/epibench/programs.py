@@ -36,7 +36,13 @@ class Program:
     @property
     def has_exact_reference(self) -> bool:
         """Activations have no one right rounding; sums and relu do."""
-        return self.problem in ("relu", "residual", "transposed", "quantized", "bf16")
+        return self.problem in ("relu", "residual", "product", "quantized", "bf16")
+
+    @property
+    def layout(self) -> str:
+        """Whether each matrix is stored transposed, in the letters of a BLAS."""
+        left, right, *_ = self.stages[0].operands
+        return "nt"[left.sizes.endswith("KM")] + "nt"[right.sizes.endswith("NK")]
 
     @property
     def types(self) -> dict[str, str]:
@@ -45,6 +51,8 @@ class Program:
 
 _A = Operand("a", "MK", "a")
 _B = Operand("b", "KN", "weights[0]")
+_A_T = replace(_A, sizes="KM")
+_B_T = replace(_B, sizes="NK")
 _BIAS = Operand("bias", "N", "bias")
 
 
@@ -67,9 +75,15 @@ GATED = _fused(
     Operand("gate", "KN", "weights[0]"),
     Operand("up", "KN", "weights[1]"),
 )
-TRANSPOSED = _fused("transposed", "a @ b.T", _A, Operand("b", "NK", "weights[0]"))
+TRANSPOSED = _fused("product", "a @ b.T", _A, _B_T)
+LAYOUTS = {
+    "a @ b": RELU,
+    "a @ b.T": _fused("relu", "relu(a @ b.T + bias)", _A, _B_T, _BIAS),
+    "a.T @ b": _fused("relu", "relu(a.T @ b + bias)", _A_T, _B, _BIAS),
+    "a.T @ b.T": _fused("relu", "relu(a.T @ b.T + bias)", _A_T, _B_T, _BIAS),
+}
 ATTENTION = _fused(
-    "transposed",
+    "product",
     "q @ k.mT",
     Operand("q", "BMK", "a"),
     Operand("k", "BNK", "weights[0]"),

@@ -15,10 +15,10 @@ from .tables import fill_and_print
 from .tools import SOURCES, run
 
 
-def _time(label: str, cache: str, *request: object) -> Row:
+def time_in_process(label: str, cache: str, *request: object) -> Row:
     """Each row has a process of its own, in which NumPy's BLAS keeps to one thread."""
     environment = os.environ | {
-        "PYTHONPATH": str(SOURCES),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(SOURCES), os.getenv("PYTHONPATH")])),
         "OPENBLAS_NUM_THREADS": "1",
         "EPIFUSE_CACHE_DIR": cache,
     }
@@ -29,15 +29,17 @@ def _time(label: str, cache: str, *request: object) -> Row:
 
 def _cache_hits(cache: str, rounds: int) -> Iterator[Row]:
     label = "8x8x8"
-    _time(label, cache, "first_call")
-    hits = [_time(label, cache, "first_call").samples["ms"][0] for _ in range(rounds)]
+    time_in_process(label, cache, "first_call")
+    hits = [time_in_process(label, cache, "first_call").samples["ms"][0] for _ in range(rounds)]
     yield Row(label, samples={"ms": hits})
 
 
 def _numpy(cache: str, options: Options) -> Iterator[Row]:
     for shape in options.shapes or shapes.MAIN:
         sizes = [shape.batch, shape.m, shape.k, shape.n]
-        row = _time(str(shape), cache, "against_numpy", sizes, options.seconds, options.rounds)
+        row = time_in_process(
+            str(shape), cache, "against_numpy", sizes, options.seconds, options.rounds
+        )
         row.origin = shape.origin
         yield row
 
@@ -52,7 +54,7 @@ def measure(options: Options) -> Iterator[Table]:
             title = "Microseconds for a whole call, the kernel included"
             names = ("bound", "with out", "unbound", "NumPy")
             table = Table("call", title, [Column(name, name, style="seconds") for name in names])
-            row = _time("8x8x8", cache, "calls", options.seconds, options.rounds)
+            row = time_in_process("8x8x8", cache, "calls", options.seconds, options.rounds)
             yield fill_and_print(table, [row])
         if options.wants("numpy"):
             title = f"GFLOP/s on one thread, beside NumPy {version('numpy')}"

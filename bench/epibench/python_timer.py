@@ -1,4 +1,4 @@
-"""Takes one row's samples for the `python` suite, and prints them as JSON."""
+"""Takes one row's samples for the suites `python` and `cliffs`, and prints them as JSON."""
 
 import json
 import random
@@ -25,13 +25,17 @@ def _operands(batch: int, m: int, k: int, n: int) -> dict[str, Any]:
     return {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
 
 
-def _seconds(lines: dict[str, str], sizes: list[int], seconds: float, rounds: int) -> Samples:
-    """Each line's time in each round: the fastest slice of its turn."""
+def _layer(sizes: list[int]) -> dict[str, Any]:
+    """The names that the lines of a dense layer use."""
     names = _operands(*sizes)
     dense = epifuse.compile(_PROGRAM)
     names |= {"np": np, "dense": dense, "layer": dense.bind(b=names["b"], bias=names["bias"])}
-    right = eval(_NUMPY, names)
-    names["y"] = np.empty_like(right)
+    return names | {"y": np.empty_like(eval(_NUMPY, names))}
+
+
+def _seconds(lines: dict[str, str], names: dict[str, Any], seconds: float, rounds: int) -> Samples:
+    """Each line's time in each round: the fastest slice of its turn."""
+    right = eval(lines["NumPy"], names)
     for line in lines.values():
         np.testing.assert_allclose(eval(line, names), right, rtol=1e-4, atol=1e-3)
 
@@ -56,7 +60,7 @@ def calls(seconds: float, rounds: int) -> Samples:
         "unbound": "dense(a, b, bias)",
         "NumPy": _NUMPY,
     }
-    samples = _seconds(lines, [1, 8, 8, 8], seconds, rounds)
+    samples = _seconds(lines, _layer([1, 8, 8, 8]), seconds, rounds)
     return {name: [each * 1e6 for each in times] for name, times in samples.items()}
 
 
@@ -67,8 +71,23 @@ def against_numpy(sizes: list[int], seconds: float, rounds: int) -> Samples:
         "NumPy": _NUMPY,
     }
     work = 2e-9 * float(np.prod(sizes))
-    samples = _seconds(lines, sizes, seconds, rounds)
+    samples = _seconds(lines, _layer(sizes), seconds, rounds)
     return {name: [work / each for each in times] for name, times in samples.items()}
+
+
+def program(source: str, shapes: dict[str, list[int]], seconds: float, rounds: int) -> Samples:
+    """Calls a second of an expression that NumPy reads too."""
+    rng = np.random.default_rng(0)
+    names: dict[str, Any] = {
+        name: rng.standard_normal(shape[::-1], np.float32).T
+        if name.endswith("_t")
+        else rng.standard_normal(shape, np.float32)
+        for name, shape in shapes.items()
+    }
+    names["kernel"] = epifuse.compile(source)
+    lines = {"epifuse": f"kernel({', '.join(shapes)}, threads=1)", "NumPy": source}
+    samples = _seconds(lines, names, seconds, rounds)
+    return {name: [1 / each for each in times] for name, times in samples.items()}
 
 
 def first_call() -> Samples:
@@ -79,6 +98,6 @@ def first_call() -> Samples:
 
 
 if __name__ == "__main__":
-    measures: list[Callable[..., Samples]] = [calls, against_numpy, first_call]
+    measures: list[Callable[..., Samples]] = [calls, against_numpy, program, first_call]
     wanted, *arguments = json.loads(sys.argv[1])
     print(json.dumps({each.__name__: each for each in measures}[wanted](*arguments)))

@@ -21,6 +21,18 @@ SECTIONS = {
         "three rows was made for. How many rows stream their plain weights on Zen 5 was chosen "
         "with those of 5 to 197 rows in view.",
     ),
+    "sweep": (
+        "Random shapes and layouts",
+        "Each size is drawn from 1 to 4096, and each matrix may be stored transposed. The weights "
+        "are plain unless a row says `packed`. [The method](benchmark-method.md#the-sweep) has "
+        "the details.",
+    ),
+    "cliffs": (
+        "Cliffs",
+        "Programs that are several times slower unless the compiler knows their kind. An operand "
+        "whose name ends in `_t` is the transposed view of a dense array. The cycles come from "
+        "LLVM's models of the cores, with every load an L1 hit; no board was measured.",
+    ),
     "avx2": ("AVX2", "Kernels for `--target x86-64-v3`, with every peer held to AVX2."),
     "threads": (
         "Two threads",

@@ -25,6 +25,16 @@ def _blas(routine: str, suffix: str = "") -> list[Other]:
     ]
 
 
+def all_peers(pack: bool, has_vector: bool) -> list[Other]:
+    """Those that may race a kernel. `has_vector` says that M or N is 1."""
+    return [
+        *([_ONEDNN_PACKED] if pack else []),
+        _ONEDNN,
+        *_blas("sgemm"),
+        *(_blas("sgemv", " sgemv") if has_vector else []),
+    ]
+
+
 def _both_ways(epifuse: Path, program: Program, *options: str) -> list[Ours]:
     return [
         Ours("packed", Kernel(epifuse, program, True, options)),
@@ -145,14 +155,17 @@ def epilogues(epifuse: Path) -> list[Experiment]:
         [_ONEDNN, _PEAK],
         [_against_best("plain", [_ONEDNN])],
     )
-    layers = (programs.GELU, programs.SILU, programs.RESIDUAL, programs.GATED, programs.TRANSPOSED)
-    return [*(_against_onednn(epifuse, layer.problem, layer) for layer in layers), attention]
+    layers = {
+        layer.problem: layer
+        for layer in (programs.GELU, programs.SILU, programs.RESIDUAL, programs.GATED)
+    } | {"transposed": programs.TRANSPOSED}
+    return [*(_against_onednn(epifuse, *layer) for layer in layers.items()), attention]
 
 
 def reassociate(epifuse: Path) -> list[Experiment]:
     ordered = Ours("ordered", Kernel(epifuse, programs.TRANSPOSED))
     free = Ours("reassoc", replace(ordered.kernel, options=("--reassociate",)))
-    rivals = [_ONEDNN, *_blas("sgemm"), *_blas("sgemv", " sgemv")]
+    rivals = all_peers(pack=False, has_vector=True)
     both = [ordered, free]
     return [
         Experiment(

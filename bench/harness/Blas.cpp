@@ -29,17 +29,27 @@ static void addBiasAndRelu(float *__restrict out, const float *__restrict bias,
   }
 }
 
+static void checkProgram(const Problem &problem) {
+  if (problem.call.batch != 1 ||
+      (problem.program != Program::Relu && problem.program != Program::Product))
+    fail("a BLAS is measured only on relu(a @ b + bias) and a @ b");
+}
+
+static int flagOf(bool isTransposed) {
+  return isTransposed ? transpose : noTranspose;
+}
+
 Contender bench::makeSgemm(const Problem &problem, const std::string &library) {
+  checkProgram(problem);
   const BenchCall &call = problem.call;
-  const bool transposed = problem.isTransposed();
-  if (call.batch != 1 || (problem.program != Program::Relu && !transposed))
-    fail("sgemm is measured only on relu(a @ b + bias) and a @ b.T");
+  const Transposes transposes = problem.transposes;
   auto *sgemm = findFunction<Sgemm>(library, "cblas_sgemm");
   const int m = static_cast<int>(call.m), k = static_cast<int>(call.k),
             n = static_cast<int>(call.n);
   auto run = [=] {
-    sgemm(rowMajor, noTranspose, transposed ? transpose : noTranspose, m, n, k,
-          1, call.a, k, call.weights[0], transposed ? k : n, 0, call.out, n);
+    sgemm(rowMajor, flagOf(transposes.a), flagOf(transposes.b), m, n, k, 1,
+          call.a, transposes.a ? m : k, call.weights[0], transposes.b ? k : n,
+          0, call.out, n);
     if (call.bias)
       addBiasAndRelu(call.out, call.bias, m, n);
   };
@@ -47,17 +57,23 @@ Contender bench::makeSgemm(const Problem &problem, const std::string &library) {
 }
 
 Contender bench::makeSgemv(const Problem &problem, const std::string &library) {
+  checkProgram(problem);
   const BenchCall &call = problem.call;
-  if (call.batch != 1 || !problem.isTransposed() || (call.m > 1 && call.n > 1))
-    fail("sgemv is measured only on a @ b.T where M or N is 1");
+  if (call.m > 1 && call.n > 1)
+    fail("sgemv is measured only where M or N is 1");
   auto *sgemv = findFunction<Sgemv>(library, "cblas_sgemv");
   const float *matrix = call.m == 1 ? call.weights[0] : call.a;
   const float *vector = call.m == 1 ? call.a : call.weights[0];
-  const int rows = static_cast<int>(call.m * call.n);
+  const bool sumsDown =
+      call.m == 1 ? !problem.transposes.b : problem.transposes.a;
+  const int results = static_cast<int>(call.m * call.n);
   const int k = static_cast<int>(call.k);
+  const int rows = sumsDown ? k : results, columns = sumsDown ? results : k;
   auto run = [=] {
-    sgemv(rowMajor, noTranspose, rows, k, 1, matrix, k, vector, 1, 0, call.out,
-          1);
+    sgemv(rowMajor, flagOf(sumsDown), rows, columns, 1, matrix, columns, vector,
+          1, 0, call.out, 1);
+    if (call.bias)
+      addBiasAndRelu(call.out, call.bias, call.m, call.n);
   };
   return {.run = run, .flops = problem.flops()};
 }

@@ -1,6 +1,6 @@
 // Checks and times the contenders on one problem. bench/run.py drives it:
 //
-//   harness PROGRAM BATCH M K N SECONDS ROUNDS (NAME CONTENDER)...
+//   harness PROGRAM LAYOUT BATCH M K N SECONDS ROUNDS (NAME CONTENDER)...
 //
 //   CONTENDER: epifuse LIBRARY THREADS PADDING same-bits|close
 //              onednn plain|reordered gate-first|up-first
@@ -102,8 +102,11 @@ int main(int argc, char **argv) {
   keepFreedMemory();
   Arguments arguments(argc, argv);
   // Braces evaluate from left to right.
-  const Problem problem{parseProgram(arguments.word()), arguments.integer(),
-                        arguments.integer(), arguments.integer(),
+  const Problem problem{parseProgram(arguments.word()),
+                        parseTransposes(arguments.word()),
+                        arguments.integer(),
+                        arguments.integer(),
+                        arguments.integer(),
                         arguments.integer()};
   const double seconds = std::stod(arguments.word());
   const int minimumRounds = arguments.integer();

@@ -160,13 +160,14 @@ Step StepBuilder::build(const Layer &layer) const {
       problem.program == Program::Bf16 ? dnnl_bf16 : dnnl_f32;
   const dnnl_data_type_t element = isQuantized ? dnnl_s8 : floats;
   auto *aType =
-      describe(call.batch, call.m, call.k, isQuantized ? dnnl_u8 : floats);
+      describe(call.batch, call.m, call.k, isQuantized ? dnnl_u8 : floats,
+               problem.transposes.a ? Layout::ColumnMajor : Layout::RowMajor);
   auto *outType =
       describe(call.batch, call.m, call.n, isQuantized ? dnnl_u8 : dnnl_f32);
   auto *biasType = call.bias ? describe(1, 1, call.n) : nullptr;
   auto *plainType =
       describe(call.batch, call.k, call.n, element,
-               problem.isTransposed() ? Layout::ColumnMajor : Layout::RowMajor);
+               problem.transposes.b ? Layout::ColumnMajor : Layout::RowMajor);
   auto *weightType = reorderWeights ? describe(call.batch, call.k, call.n,
                                                element, Layout::Any)
                                     : plainType;
@@ -208,7 +209,7 @@ static dnnl_alg_kind_t getActivation(Program program) {
   case Program::Silu:
   case Program::Gated:
     return dnnl_eltwise_swish;
-  case Program::Transposed:
+  case Program::Product:
     break;
   }
   return dnnl_alg_kind_undef;

@@ -24,11 +24,18 @@ Program bench::parseProgram(const std::string &name) {
   const std::map<std::string, Program> programs = {
       {"relu", Program::Relu},           {"residual", Program::Residual},
       {"gelu", Program::Gelu},           {"silu", Program::Silu},
-      {"gated", Program::Gated},         {"transposed", Program::Transposed},
+      {"gated", Program::Gated},         {"product", Program::Product},
       {"quantized", Program::Quantized}, {"bf16", Program::Bf16}};
   if (!programs.contains(name))
     fail("unknown program " + name);
   return programs.at(name);
+}
+
+Transposes bench::parseTransposes(const std::string &letters) {
+  if (letters.size() != 2 ||
+      letters.find_first_not_of("nt") != std::string::npos)
+    fail("unknown layout " + letters);
+  return {.a = letters[0] == 't', .b = letters[1] == 't'};
 }
 
 /// Replaces `values` with what `encode` makes of them, and `mirror` with the
@@ -61,9 +68,9 @@ static int8_t readByte(float &value) {
   return weight;
 }
 
-Problem::Problem(Program program, int64_t batch, int64_t m, int64_t k,
-                 int64_t n)
-    : program(program) {
+Problem::Problem(Program program, Transposes transposes, int64_t batch,
+                 int64_t m, int64_t k, int64_t n)
+    : program(program), transposes(transposes) {
   // NOLINTNEXTLINE(bugprone-random-generator-seed): runs must be repeatable.
   std::mt19937 generator(1);
   auto random = [&](int64_t count, float bound) {
@@ -81,8 +88,8 @@ Problem::Problem(Program program, int64_t batch, int64_t m, int64_t k,
   const float weightBound = 3 / std::sqrt(static_cast<float>(k));
   for (int i = 0; i < weightCount(); ++i)
     call.weights[i] = random(batch * k * n, weightBound);
-  call.weightStride = isTransposed() ? k : n;
-  if (program != Program::Gated && !isTransposed())
+  call.weightStride = transposes.b ? k : n;
+  if (program != Program::Gated && program != Program::Product)
     call.bias = random(n, 1);
   if (program == Program::Residual)
     call.residual = random(resultSize(), 1);
@@ -117,22 +124,25 @@ using TileRow = std::array<float, tileColumns>;
 using Tile = std::array<TileRow, tileRows>;
 
 /// Multiplies up to `tileRows` rows of `a` by a panel of weights.
-static Tile multiplyTile(const float *a, int64_t rows,
-                         const std::vector<TileRow> &panel) {
+static Tile multiplyTile(const float *a, int64_t rowStep, int64_t depthStep,
+                         int64_t rows, const std::vector<TileRow> &panel) {
   Tile sums{};
   const auto depth = static_cast<int64_t>(panel.size());
   for (int64_t k = 0; k < depth; ++k)
     for (int64_t i = 0; i < tileRows; ++i)
       for (int64_t j = 0; j < tileColumns; ++j)
-        sums[i][j] = std::fma(a[std::min(i, rows - 1) * depth + k], panel[k][j],
-                              sums[i][j]);
+        sums[i][j] =
+            std::fma(a[std::min(i, rows - 1) * rowStep + k * depthStep],
+                     panel[k][j], sums[i][j]);
   return sums;
 }
 
 static std::vector<float> multiply(const Problem &problem, const float *b) {
   const BenchCall &call = problem.floats;
-  const int64_t kStep = problem.isTransposed() ? 1 : call.n;
-  const int64_t nStep = problem.isTransposed() ? call.k : 1;
+  const int64_t kStep = problem.transposes.b ? 1 : call.n;
+  const int64_t nStep = problem.transposes.b ? call.k : 1;
+  const int64_t rowStep = problem.transposes.a ? 1 : call.k;
+  const int64_t depthStep = problem.transposes.a ? call.m : 1;
   std::vector<float> product(problem.resultSize());
   std::vector<TileRow> panel(call.k);
   for (int64_t batch = 0; batch < call.batch; ++batch, b += call.k * call.n) {
@@ -144,7 +154,8 @@ static std::vector<float> multiply(const Problem &problem, const float *b) {
       for (int64_t m = 0; m < call.m; m += tileRows) {
         const int64_t row = batch * call.m + m;
         const int64_t rows = std::min(tileRows, call.m - m);
-        Tile sums = multiplyTile(call.a + row * call.k, rows, panel);
+        Tile sums = multiplyTile(call.a + batch * call.m * call.k + m * rowStep,
+                                 rowStep, depthStep, rows, panel);
         for (int64_t i = 0; i < rows; ++i)
           std::copy_n(sums[i].begin(), columns,
                       &product[(row + i) * call.n + n]);
@@ -168,7 +179,7 @@ static float activate(Program program, float value) {
   case Program::Silu:
   case Program::Gated:
     return static_cast<float>(x / (1 + std::exp(-x)));
-  case Program::Transposed:
+  case Program::Product:
     break;
   }
   return value;

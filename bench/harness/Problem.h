@@ -14,25 +14,34 @@
 namespace bench {
 
 enum class Program : uint8_t {
-  Relu,       // relu(a @ b + bias)
-  Gelu,       // gelu(a @ b + bias)
-  Silu,       // silu(a @ b + bias)
-  Residual,   // relu(a @ b + bias + residual)
-  Gated,      // silu(a @ gate) * (a @ up)
-  Transposed, // a @ b.mT
-  Quantized,  // u8(relu(a @ b * scales + bias)) of u8 and i8
-  Bf16        // relu(a @ b + bias) of bf16
+  Relu,      // relu(a @ b + bias)
+  Gelu,      // gelu(a @ b + bias)
+  Silu,      // silu(a @ b + bias)
+  Residual,  // relu(a @ b + bias + residual)
+  Gated,     // silu(a @ gate) * (a @ up)
+  Product,   // a @ b
+  Quantized, // u8(relu(a @ b * scales + bias)) of u8 and i8
+  Bf16       // relu(a @ b + bias) of bf16
 };
 
 Program parseProgram(const std::string &name);
+
+/// Which matrices are stored transposed.
+struct Transposes {
+  bool a = false;
+  bool b = false;
+};
+
+/// A letter for each matrix, as in BLAS: nn, nt, tn or tt.
+Transposes parseTransposes(const std::string &letters);
 
 struct Problem {
   /// Fills the operands with random values, the same ones in every run.
   /// Weights that are bytes come from standard input, since a kernel may have
   /// them compiled in.
-  Problem(Program program, int64_t batch, int64_t m, int64_t k, int64_t n);
+  Problem(Program program, Transposes transposes, int64_t batch, int64_t m,
+          int64_t k, int64_t n);
 
-  bool isTransposed() const { return program == Program::Transposed; }
   int weightCount() const { return program == Program::Gated ? 2 : 1; }
   int64_t resultSize() const { return call.batch * call.m * call.n; }
   double flops() const {
@@ -43,6 +52,7 @@ struct Problem {
   float resultAt(size_t index) const;
 
   Program program;
+  Transposes transposes;
   /// The operands as floats, and in the types that contenders are given.
   BenchCall floats{}, call{};
 };

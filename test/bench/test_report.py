@@ -69,16 +69,16 @@ def test_verdicts(summarize, bound, labels, verdict):
 def test_the_report_judges_stored_results(tmp_path):
     (experiment,) = timed.host(Path("epifuse"))
     speeds = {other.name: [50.0] for other in experiment.others}
-    speeds |= {"packed": [88.0], "oneDNN packed": [80.0], "plain": [51.0], "peak": [100.0]}
+    speeds |= {"packed": [92.0], "oneDNN packed": [80.0], "plain": [51.0], "peak": [100.0]}
     columns = [Column(name, name) for name in speeds] + experiment.comparisons
     rows = [Row(str(shape), samples=speeds) for shape in experiment.shapes]
     result = Result("host", "command", {"Processor": "CPU"}, [Table("host", "", columns, rows)])
     results.save(result, tmp_path / "host.json")
 
     report = write_report([results.load(tmp_path / "host.json")], tmp_path).read_text()
-    assert "Host, packed, against the best peer: geometric mean | ≥ 1.070 | 1.100 | met" in report
-    assert "Host, plain, against the best peer: geometric mean | ≥ 1.050 | 1.020 | **mis" in report
-    assert "square shapes: lowest | ≥ 95.0% | 88.0% | **missed**" in report
+    assert "Host, packed, against the best peer: geometric mean | ≥ 1.120 | 1.150 | met" in report
+    assert "Host, plain, against the best peer: geometric mean | ≥ 1.100 | 1.020 | **mis" in report
+    assert "square shapes: lowest | ≥ 95.0% | 92.0% | **missed**" in report
     assert report.count("not measured") == sum(goal.table != "host" for goal in GOALS)
     assert (tmp_path / "benchmarks.png").read_bytes().startswith(b"\x89PNG")
 
