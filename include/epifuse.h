@@ -150,6 +150,12 @@ int epifuse_pack(const epifuse_kernel *kernel, const char *const *names,
                  const epifuse_array *values, size_t count,
                  epifuse_kernel **layer);
 
+/* As epifuse_pack, but makes no plain copies. The values must stay where they
+   are, unchanged, whenever `layer` or a kernel that is made from it is used. */
+int epifuse_borrow(const epifuse_kernel *kernel, const char *const *names,
+                   const epifuse_array *values, size_t count,
+                   epifuse_kernel **layer);
+
 /* As epifuse_pack, but binds `name` to the very copy that `source` holds as
    `source_name`. Kernels that pack it alike share the packed form too. */
 int epifuse_share(const epifuse_kernel *kernel, const char *name,

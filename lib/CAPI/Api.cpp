@@ -98,18 +98,30 @@ const epifuse_file *epifuse_program_file(const epifuse_kernel *kernel,
              : nullptr;
 }
 
-int epifuse_pack(const epifuse_kernel *kernel, const char *const *names,
-                 const epifuse_array *values, size_t count,
-                 epifuse_kernel **layer) try {
+static int makeLayer(const epifuse_kernel *kernel, const char *const *names,
+                     const epifuse_array *values, size_t count, bool borrows,
+                     epifuse_kernel **layer) try {
   if (!kernel || !layer || (count && (!names || !values)))
     return refuseNull();
-  auto bound = kernel->bind({names, count}, {values, count});
+  auto bound = kernel->bind({names, count}, {values, count}, borrows);
   if (!bound)
     return finish(bound.takeError());
   *layer = new epifuse_kernel(kernel->family, std::move(*bound));
   return EPIFUSE_SUCCESS;
 } catch (const std::bad_alloc &) {
   return reportBadAlloc();
+}
+
+int epifuse_pack(const epifuse_kernel *kernel, const char *const *names,
+                 const epifuse_array *values, size_t count,
+                 epifuse_kernel **layer) {
+  return makeLayer(kernel, names, values, count, /*borrows=*/false, layer);
+}
+
+int epifuse_borrow(const epifuse_kernel *kernel, const char *const *names,
+                   const epifuse_array *values, size_t count,
+                   epifuse_kernel **layer) {
+  return makeLayer(kernel, names, values, count, /*borrows=*/true, layer);
 }
 
 int epifuse_share(const epifuse_kernel *kernel, const char *name,

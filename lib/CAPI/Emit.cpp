@@ -41,12 +41,12 @@ static Error guessTypes(const Kernel &kernel, Program &program) {
   for (auto [operand, value] : llvm::zip(program.operands, kernel.bound)) {
     llvm::SmallVector<int64_t> shape(operand.shape.size(), 2);
     if (value)
-      shape = llvm::map_to_vector(value->plain.shape(), [](int64_t size) {
+      shape = llvm::map_to_vector(shapeOf(value->view), [](int64_t size) {
         return size == 1 ? size : 2;
       });
-    makeConstant(operand,
-                 Array(value ? value->plain.elementType() : operand.elementType,
-                       shape, nullptr));
+    makeConstant(operand, Array(value ? outlineOf(value->view).elementType()
+                                      : operand.elementType,
+                                shape, nullptr));
   }
   if (Error error = takeDataAsArguments(program).takeError())
     return inputError("the operands' ranks are not known yet; give each a "
@@ -64,7 +64,7 @@ static Error chooseTypes(const Kernel &kernel, Program &program) {
   llvm::StringMap<int64_t> fixed;
   for (auto [operand, value] : llvm::zip(program.operands, kernel.bound))
     if (value)
-      for (auto [axis, size] : llvm::zip(operand.shape, value->plain.shape()))
+      for (auto [axis, size] : llvm::zip(operand.shape, shapeOf(value->view)))
         fixed[axis.name] = size;
   for (Operand &operand : program.operands)
     for (Dimension &axis : operand.shape)
@@ -109,7 +109,10 @@ static Expected<Program> buildProgram(const Kernel &kernel,
     if (value) {
       if (Error error = checkNibbles(value->view, operand.name))
         return error;
-      makeConstant(operand, value->plain);
+      Expected<Array> data = value->copy ? *value->copy : copyOf(value->view);
+      if (!data)
+        return data.takeError();
+      makeConstant(operand, *data);
     }
   for (const char *name : ArrayRef(options.pack, options.pack_count)) {
     Expected<size_t> index = kernel.indexOf(name);

@@ -42,8 +42,8 @@ static Error checkOperand(const char *name, const epifuse_array &array) {
 }
 
 Expected<std::vector<std::shared_ptr<BoundOperand>>>
-Kernel::bind(ArrayRef<const char *> names,
-             ArrayRef<epifuse_array> values) const {
+Kernel::bind(ArrayRef<const char *> names, ArrayRef<epifuse_array> values,
+             bool borrows) const {
   std::vector<std::shared_ptr<BoundOperand>> result = bound;
   for (auto [name, value] : llvm::zip_equal(names, values)) {
     Expected<size_t> index = indexOf(textOf(name));
@@ -51,11 +51,13 @@ Kernel::bind(ArrayRef<const char *> names,
       return index.takeError();
     if (Error error = checkOperand(name, value))
       return error;
-    Expected<Array> copy = copyOf(value);
-    if (!copy)
-      return copy.takeError();
-    result[*index] =
-        std::make_shared<BoundOperand>(BoundOperand{*copy, viewOf(*copy), {}});
+    BoundOperand operand{std::nullopt, value, {}};
+    if (!borrows) {
+      if (Error error = copyOf(value).moveInto(operand.copy))
+        return error;
+      operand.view = viewOf(*operand.copy);
+    }
+    result[*index] = std::make_shared<BoundOperand>(std::move(operand));
   }
   return result;
 }
@@ -171,6 +173,13 @@ Error checkNibbles(const epifuse_array &operand, StringRef name) {
 
 Expected<Array> packOperand(const epifuse_array &operand, size_t index,
                             const LinkedKernel &code, ArrayRef<int64_t> sizes) {
+  ElementStrides strides;
+  if (!findElementStrides(operand, strides)) {
+    Expected<Array> dense = copyOf(operand);
+    if (!dense)
+      return dense.takeError();
+    return packOperand(viewOf(*dense), index, code, sizes);
+  }
   if (Error error = checkNibbles(operand, code.signature.operands[index].name))
     return error;
   size_t bytes = code.packSize(sizes.data(), index);
@@ -181,8 +190,6 @@ Expected<Array> packOperand(const epifuse_array &operand, size_t index,
       Array::allocate(ElementType::F32, llvm::divideCeil(bytes, sizeof(float)));
   if (!buffer)
     return buffer.takeError();
-  ElementStrides strides;
-  findElementStrides(operand, strides);
   if (Error error =
           checkStatus(code.pack(sizes.data(), index, operand.data,
                                 strides.data(), buffer->bytes().data()),

@@ -28,7 +28,8 @@ struct Family {
 };
 
 struct BoundOperand {
-  Array plain;
+  /// What `view` shows, unless that is borrowed.
+  std::optional<Array> copy;
   epifuse_array view;
   /// The form in which `code` takes it as its operand `index`.
   struct Packed {
@@ -77,8 +78,8 @@ public:
   createFamily(const char *program, const epifuse_options &options);
 
   llvm::Expected<std::vector<std::shared_ptr<BoundOperand>>>
-  bind(llvm::ArrayRef<const char *> names,
-       llvm::ArrayRef<epifuse_array> values) const;
+  bind(llvm::ArrayRef<const char *> names, llvm::ArrayRef<epifuse_array> values,
+       bool borrows) const;
 
   llvm::Expected<std::vector<std::shared_ptr<BoundOperand>>>
   share(llvm::StringRef name, const Kernel &source,
@@ -108,7 +109,6 @@ private:
 
 /// Packing would keep only the low four bits of a value that is out of range.
 llvm::Error checkNibbles(const epifuse_array &operand, llvm::StringRef name);
-/// Packs the operand `index`, which the kernel can take where it is.
 llvm::Expected<Array> packOperand(const epifuse_array &operand, size_t index,
                                   const LinkedKernel &code,
                                   llvm::ArrayRef<int64_t> sizes);

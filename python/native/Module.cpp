@@ -77,7 +77,7 @@ public:
          const std::vector<std::string> &types, const std::string &edges,
          std::pair<int64_t, int64_t> tile, std::optional<int64_t> maxWorkspace,
          bool reassociate, const std::string &quantize, bool usesOpenMp);
-  Kernel(const Kernel &base, const nb::dict &values);
+  Kernel(const Kernel &base, const nb::dict &values, bool borrows);
   /// Binds `name` to the copy that `source` holds.
   Kernel(const Kernel &base, const std::string &name, const Kernel &source,
          const std::string &sourceName);
@@ -160,7 +160,7 @@ Kernel::Kernel(const nb::bytes &program, const Files &files,
   readNames();
 }
 
-Kernel::Kernel(const Kernel &base, const nb::dict &values)
+Kernel::Kernel(const Kernel &base, const nb::dict &values, bool borrows)
     : usesOpenMp(base.usesOpenMp), hasTypes(base.hasTypes) {
   std::vector<std::string> keys;
   Arguments arrays(values.size(), base.hasTypes);
@@ -169,8 +169,8 @@ Kernel::Kernel(const Kernel &base, const nb::dict &values)
                       keys.emplace_back(nb::cast<std::string>(key)).c_str());
   std::vector<const char *> bound = cStrings(keys);
   callUnlocked([&] {
-    return epifuse_pack(base.handle, bound.data(), arrays.data(), arrays.size(),
-                        &handle);
+    return (borrows ? epifuse_borrow : epifuse_pack)(
+        base.handle, bound.data(), arrays.data(), arrays.size(), &handle);
   });
   readNames();
 }
@@ -412,7 +412,8 @@ NB_MODULE(_native, module) {
            nb::kw_only(), "program"_a, "files"_a, "operands"_a, "function"_a,
            "outputs"_a, "types"_a, "edges"_a, "tile"_a,
            "max_workspace"_a.none(), "reassociate"_a, "quantize"_a, "openmp"_a)
-      .def(nb::init<const Kernel &, const nb::dict &>())
+      .def(nb::init<const Kernel &, const nb::dict &, bool>(), "base"_a,
+           "values"_a, nb::kw_only(), "borrows"_a = false)
       .def(nb::init<const Kernel &, const std::string &, const Kernel &,
                     const std::string &>())
       .def("_load", &Kernel::load)

@@ -64,6 +64,8 @@ int main(void) {
   epifuse_kernel *layer = NULL;
   refused(epifuse_pack(kernel, (const char *[]){"w"}, &good, 1, &layer),
           "'w' is no operand");
+  refused(epifuse_borrow(kernel, (const char *[]){"w"}, &good, 1, &layer),
+          "'w' is no operand");
   refused(epifuse_share(kernel, "x", kernel, "x", &layer), "'x' is not bound");
   refused(epifuse_share(kernel, "x", kernel, "w", &layer), "'w' is no operand");
 

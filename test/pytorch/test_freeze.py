@@ -1,12 +1,14 @@
 """With `freeze`, weights are packed once, and again when PyTorch records a change."""
 
+import ctypes
 import gc
+import mmap
+from pathlib import Path
 
 import pytest
 import torch
 from torch import nn, randn
 
-import epifuse
 from epifuse.torch_backend import forget_weights, weights
 
 FREEZE = {"freeze": True}
@@ -15,13 +17,13 @@ FREEZE = {"freeze": True}
 @pytest.fixture
 def bindings(monkeypatch):
     """One entry for each time that a weight is copied."""
-    made, bind = [], epifuse.Kernel.bind
+    made, hold = [], weights._hold
 
-    def counted(kernel, **operands):
-        made.append(kernel.program)
-        return bind(kernel, **operands)
+    def counted(weight):
+        made.append(weight.shape)
+        return hold(weight)
 
-    monkeypatch.setattr(epifuse.Kernel, "bind", counted)
+    monkeypatch.setattr(weights, "_hold", counted)
     return made
 
 
@@ -159,3 +161,18 @@ def test_packed_weights_are_freed_with_the_tensors(recorder):
     model[0].weight = nn.Parameter(randn(64, 64))
     gc.collect()
     assert not weights._layers
+
+
+def resident_mebibytes():
+    ctypes.CDLL(None).malloc_trim(0)
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 2**20
+
+
+@pytest.mark.parametrize(("options", "copies"), [({}, 0), (FREEZE, 1)])
+def test_only_a_packed_copy_takes_memory(recorder, options, copies):
+    layers, x = [nn.Linear(4096, 4096) for _ in range(2)], randn(5, 4096)
+    recorder.check(layers[0], x, options=options)
+    before = resident_mebibytes()
+    recorder.check(layers[1], x, options=options)
+    assert recorder.products_left == []
+    assert round((resident_mebibytes() - before) / 64) == copies

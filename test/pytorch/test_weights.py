@@ -10,7 +10,7 @@ import transformers
 from torch import nn, randn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-import epifuse
+from epifuse.torch_backend import weights
 
 # Each route gets a layer before its first call, and gives the change to make after that call.
 
@@ -179,7 +179,7 @@ def test_a_changed_weight_of_a_mapped_file_is_used(recorder, tmp_path):
 
 @pytest.mark.parametrize("options", [None, {"pack": True}, {"freeze": True, "pack": False}])
 def test_no_copy_is_kept(recorder, monkeypatch, options):
-    monkeypatch.delattr(epifuse.Kernel, "bind")
+    monkeypatch.delattr(weights, "_hold")
     recorder.check(nn.Linear(96, 200), randn(5, 96), options=options)
     assert recorder.left == []
 

@@ -29,7 +29,7 @@ class _Bound(NamedTuple):
 
 # By the ids of a kernel and of its weights.
 _layers: dict[tuple[int, ...], _Bound] = {}
-# A layer of this kernel holds the copy of one weight, which the layers of all graphs share.
+# A layer of this kernel holds the packed copy of one weight, which the layers of all graphs share.
 _HOLDER = compile("w")
 
 
@@ -45,10 +45,16 @@ def _describe(weight: torch.Tensor) -> tuple[object, ...]:
     return version, place, weight.dtype, weight.shape, weight.stride()
 
 
+def _hold(weight: torch.Tensor) -> _native.Kernel:
+    """The layer borrows the tensor's memory, so it serves only while that keeps its description."""
+    ordered = weight.permute(frozen_order(weight.dim()))
+    return _native.Kernel(_HOLDER, {"w": to_dlpack(ordered)}, borrows=True)
+
+
 def bind_weights(
     kernel: Kernel, names: Sequence[str], weights: Sequence[torch.Tensor]
 ) -> _native.Kernel:
-    """The kernel with these operands bound to copies of the weights."""
+    """The kernel with these operands bound to the weights."""
     key = (id(kernel), *map(id, weights))
     descriptions = list(map(_describe, weights))
     bound = _layers.get(key)
@@ -61,7 +67,7 @@ def bind_weights(
     layer: _native.Kernel = kernel
     for name, weight in zip(names, weights, strict=True):
         if kernel is _HOLDER:
-            layer = kernel.bind(w=to_dlpack(weight.permute(frozen_order(weight.dim()))))
+            layer = _hold(weight)
         else:
             layer = _native.Kernel(layer, name, bind_weights(_HOLDER, ["w"], [weight]), "w")
     _layers[key] = _Bound(layer, descriptions, watchers)
