@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnx.parser
 import pytest
 
+import epifuse as library
 from support import EPIFUSE, assert_same_bits, chain, epifuse, random_array, relu, tool
 from support.commands import SANITIZER, execute
 
@@ -108,6 +111,48 @@ def brackets(depth):
     return "[" * depth + "]" * depth
 
 
+def model(graph, *functions):
+    imports = 'opset_import: ["" : 21, "local" : 1]'
+    texts = "".join(f'<domain: "local", {imports}> {text}\n' for text in functions)
+    onnx.save(onnx.parser.parse_model(f"<ir_version: 10, {imports}> g {graph} {texts}"), "m.onnx")
+    return ["m.onnx"]
+
+
+def onnx_inputs(count):
+    names = [f"x{index}" for index in range(count)]
+    inputs = ", ".join(f"float[2] {name}" for name in names)
+    return model(f"({inputs}) => (float[2] y) {{ y = Sum({', '.join(names)}) }}")
+
+
+def onnx_outputs(count):
+    outputs = ", ".join(f"float[2] y{index}" for index in range(count))
+    nodes = " ".join(f"y{index} = Neg(x)" for index in range(count))
+    return model(f"(float[2] x) => ({outputs}) {{ {nodes} }}")
+
+
+def onnx_rank(rank):
+    return model(f"(float{[1] * rank} x) => (float[] y) {{ y = Neg(x) }}")
+
+
+def onnx_functions(depth, body="y = local.f{}(x)"):
+    callers = (f"f{n + 1}(x) => (y) {{ {body.format(n, n)} }}" for n in range(depth - 1))
+    graph = f"(float[2] x) => (float[2] y) {{ y = local.f{depth - 1}(x) }}"
+    return model(graph, "f0(x) => (y) { y = Neg(x) }", *callers)
+
+
+def onnx_loop(rounds, depth=1):
+    nodes = "y0 = Neg(x0)"
+    for n in range(depth):
+        nodes = f"""y{n + 1} = Loop<body = b(int64 i{n}, bool c{n}, float[2] x{n})
+            => (bool d{n}, float[2] y{n}) {{ d{n} = Identity(c{n})  {nodes} }}>(n, "", x{n + 1})"""
+    ends = f"(float[2] x{depth}) => (float[2] y{depth})"
+    return model(f"{ends} <int64 n = {{{rounds}}}> {{ {nodes} }}")
+
+
+def tile(side):
+    return ["a @ a", "a=2x2xf32", f"--tile=8x{side}"]
+
+
 # The arguments for a size, the most that is taken, a size far beyond it, and the message.
 LIMITS = {
     "tokens": (sum_of_tokens, 32768, 120000, "limit is 32768"),
@@ -127,6 +172,13 @@ LIMITS = {
     "arguments": (lambda n: mlir(function(arguments=n)), 1024, 50000, "the limit is 1024"),
     "mlir-rank": (identity, 16, 5000, "the limit of 16"),
     "calls": (calls, 1000, 20000, "more than 1000"),
+    "tuple": (lambda n: [f"concat(({'a,' * n}))", "a=2xf32"], 1024, 16000, "at most 1024 items"),
+    "onnx-inputs": (onnx_inputs, 1024, 50000, "the limit is 1024"),
+    "onnx-outputs": (onnx_outputs, 1024, 50000, "the limit is 1024"),
+    "onnx-rank": (onnx_rank, 16, 50000, "the limit of 16"),
+    "onnx-functions": (onnx_functions, 64, 20000, "more than 64 deep"),
+    "onnx-rounds": (onnx_loop, 256, 2**62, "256"),
+    "tile": (tile, 16384, 2**62, "16384"),
 }
 
 
@@ -136,6 +188,22 @@ def test_limit(limit):
     assert "func.func" in epifuse("compile", *arguments(most), *LINALG).stdout
     assert cause in refusal(*arguments(most + 1))
     assert cause in refusal(*arguments(far))
+
+
+def test_a_small_model_that_unfolds_without_end():
+    doubling = onnx_functions(60, "h = local.f{}(x)  y = local.f{}(h)")
+    assert "more than 500000 nodes" in refusal(*doubling)
+    assert "more than 500000 nodes" in refusal(*onnx_loop(256, depth=5))
+
+
+def test_an_expression_beyond_any_command_line():
+    with pytest.raises(ValueError, match="1048576 in all"):
+        library.compile("x = x;" * (MIB // 4) + "x")
+
+
+def test_threads():
+    assert "42" in epifuse("run", "x + x", "x=21", "--threads=1024").stdout
+    assert "1024" in epifuse("run", "x + x", "x=1", "--threads=1025", status=2).stderr
 
 
 def test_headers_that_promise_too_much():

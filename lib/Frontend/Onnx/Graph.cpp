@@ -23,6 +23,12 @@ static Expected<Nodes> findSupportedNodes(const Program &program) {
   if (!file)
     return file.takeError();
   const OnnxModel &model = *file->model;
+  if (size_t count = program.outputs.empty() ? model.graph().output_size()
+                                             : program.outputs.size();
+      count > kMaxOperands)
+    return inputError("'" + model.path() + "' has " + Twine(count) +
+                      " outputs, and the limit is " + Twine(kMaxOperands) +
+                      "; choose some with --output");
   Expected<Nodes> nodes = findNodes(model, model.graph(), program.outputs);
   if (Error error = nodes ? checkSupported(model, *nodes, LocalFunctions(model))
                           : nodes.takeError())

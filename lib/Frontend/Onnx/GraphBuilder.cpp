@@ -78,19 +78,41 @@ Error GraphBuilder::takeProblem(const Twine &place) const {
   return inputError(file + place + ": " + problem);
 }
 
+// Functions and loops must not take all of the stack or the memory.
+static constexpr unsigned kDeepest = 64;
+static constexpr size_t kMostInlined = 500'000;
+
+/// What a call becomes, so that too much is refused before any is built.
+size_t GraphBuilder::countInlined(const onnx::NodeProto &node, unsigned depth) {
+  const LocalFunction *callee = functions.find(node);
+  if (!callee || depth > kDeepest)
+    return 1;
+  if (auto [known, isNew] = functionSizes.try_emplace(callee, 1); !isNew)
+    return known->second;
+  size_t count = 1;
+  for (const onnx::NodeProto &inner : callee->proto->node())
+    count = llvm::SaturatingAdd(count, countInlined(inner, depth + 1));
+  return functionSizes[callee] = count;
+}
+
 Expected<GraphBuilder::Tensors> GraphBuilder::addBody(Expected<Nodes> nodes,
                                                       Scope &scope) {
-  // Functions that call each other must not take all of the stack or the
-  // memory.
-  constexpr unsigned kDeepest = 64;
-  constexpr size_t kMostInlined = 500'000;
   if (!nodes)
     return nodes.takeError();
-  inlinedNodes += nodes->sorted.size();
-  if (scope.depth > kDeepest || inlinedNodes > kMostInlined)
+  if (scope.depth > kDeepest)
     return inputError("'" + model.path() +
-                      "': its functions call themselves, or are too many to "
-                      "be put in their callers' place");
+                      "': its functions call themselves, or they and its "
+                      "subgraphs nest more than " +
+                      Twine(kDeepest) + " deep");
+  size_t foreseen = 0;
+  for (const onnx::NodeProto *node : nodes->sorted)
+    foreseen = llvm::SaturatingMultiplyAdd(countInlined(*node, scope.depth),
+                                           scope.repeats, foreseen);
+  inlinedNodes += nodes->sorted.size();
+  if (std::max(foreseen, inlinedNodes) > kMostInlined)
+    return inputError("'" + model.path() +
+                      "': its functions and loops unfold into more than " +
+                      Twine(kMostInlined) + " nodes");
   if (Error error = addNodes(*nodes, scope))
     return error;
   return llvm::map_to_vector<0>(
@@ -99,9 +121,11 @@ Expected<GraphBuilder::Tensors> GraphBuilder::addBody(Expected<Nodes> nodes,
 
 Expected<GraphBuilder::Tensors>
 GraphBuilder::callFunction(const Call &call, const LocalFunction &callee,
-                           unsigned depth) {
-  Scope scope{
-      .attributes = call.attributes, .opset = callee.opset, .depth = depth};
+                           const Scope &caller) {
+  Scope scope{.attributes = call.attributes,
+              .opset = callee.opset,
+              .depth = caller.depth + 1,
+              .repeats = caller.repeats};
   for (const onnx::AttributeProto &attribute : callee.defaults)
     scope.attributes.try_emplace(attribute.name(), &attribute);
   for (auto [index, name] : llvm::enumerate(callee.proto->input()))
@@ -114,14 +138,16 @@ GraphBuilder::callFunction(const Call &call, const LocalFunction &callee,
 
 Expected<GraphBuilder::Tensors>
 GraphBuilder::addSubgraph(const Call &call, StringRef name,
-                          ArrayRef<Tensor> inputs, Scope &outer) {
+                          ArrayRef<Tensor> inputs, Scope &outer,
+                          size_t rounds) {
   const onnx::AttributeProto *attribute = call.attributes.lookup(name);
   if (!attribute || attribute->g().input_size() != std::ssize(inputs))
     build.fail("it lacks a " + name + " with " + Twine(inputs.size()) +
                " inputs");
   if (build.hasFailed())
     return Tensors();
-  Scope scope{&outer, outer.attributes, outer.opset, outer.depth + 1};
+  Scope scope{&outer, outer.attributes, outer.opset, outer.depth + 1,
+              llvm::SaturatingMultiply(outer.repeats, rounds)};
   scope.addInitializers(attribute->g());
   for (auto [declared, input] : zip_equal(attribute->g().input(), inputs))
     scope.tensors[declared.name()] = input;
@@ -171,7 +197,7 @@ GraphBuilder::addNode(const onnx::NodeProto &node, Scope &scope,
            : node.op_type() == "Scan" ? unrollScan(call, scope)
                                       : unrollLoop(call, scope);
   if (const LocalFunction *callee = functions.find(node))
-    return callFunction(call, *callee, scope.depth + 1);
+    return callFunction(call, *callee, scope);
   const Op *op = findOp(qualifiedNameOf(node));
   Tensor first =
       op ? buildKeepingIntegers(*op, call) : build.fail("it is not supported");

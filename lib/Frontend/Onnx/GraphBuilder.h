@@ -36,6 +36,8 @@ private:
     Attributes attributes;
     int64_t opset = 0;
     unsigned depth = 0;
+    /// How often the loops around it will build it, as far as that is known.
+    size_t repeats = 1;
     llvm::StringMap<Tensor> tensors;
     llvm::StringMap<const onnx::TensorProto *> initializers;
 
@@ -47,13 +49,15 @@ private:
   llvm::Error addNodes(const Nodes &nodes, Scope &scope);
   llvm::Expected<Tensors> addNode(const onnx::NodeProto &node, Scope &scope,
                                   bool feedsSoftmax);
+  size_t countInlined(const onnx::NodeProto &node, unsigned depth);
   llvm::Expected<Tensors> addBody(llvm::Expected<Nodes> nodes, Scope &scope);
-  llvm::Expected<Tensors>
-  callFunction(const Call &call, const LocalFunction &callee, unsigned depth);
+  llvm::Expected<Tensors> callFunction(const Call &call,
+                                       const LocalFunction &callee,
+                                       const Scope &caller);
   /// The graph in the attribute `name`.
   llvm::Expected<Tensors> addSubgraph(const Call &call, llvm::StringRef name,
                                       llvm::ArrayRef<Tensor> inputs,
-                                      Scope &outer);
+                                      Scope &outer, size_t rounds = 1);
   llvm::Expected<Tensors> takeBranch(const Call &call, Scope &outer);
   /// These are in Loops.cpp.
   llvm::Expected<Tensors> unrollScan(const Call &call, Scope &outer);
@@ -69,6 +73,7 @@ private:
   TensorBuilder build;
   Scope graph;
   size_t inlinedNodes = 0;
+  llvm::DenseMap<const LocalFunction *, size_t> functionSizes;
 };
 
 } // namespace epifuse::onnx_import

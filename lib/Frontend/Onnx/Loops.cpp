@@ -82,7 +82,8 @@ Expected<GraphBuilder::Tensors> GraphBuilder::unrollScan(const Call &call,
                                     isBackwards ? count - 1 - round : round, 1),
                         shape));
     }
-    Expected<Tensors> results = addSubgraph(call, "body", inputs, outer);
+    Expected<Tensors> results =
+        addSubgraph(call, "body", inputs, outer, count.value());
     if (!results)
       return results;
     if (build.hasFailed() || results->size() < carried)
@@ -108,7 +109,9 @@ Expected<GraphBuilder::Tensors> GraphBuilder::unrollLoop(const Call &call,
     append_range(
         inputs,
         (rounds.empty() ? initial : rounds.back()).take_front(initial.size()));
-    Expected<Tensors> results = addSubgraph(call, "body", inputs, outer);
+    Expected<Tensors> results =
+        addSubgraph(call, "body", inputs, outer,
+                    *limit <= kMostRounds ? static_cast<size_t>(*limit) : 1);
     if (!results)
       return results;
     if (build.hasFailed() || results->size() <= initial.size())
