@@ -70,6 +70,14 @@ static std::optional<Matrix> findMatrix(Value value, bool isTransposed) {
       return std::nullopt;
     return Matrix{elements, isTransposed};
   }
+  if (isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
+          value.getDefiningOp())) {
+    Value source = value.getDefiningOp()->getOperand(0);
+    ArrayRef<int64_t> shape = cast<ShapedType>(source.getType()).getShape();
+    return shape.take_back(2) == type.getShape().take_back(2)
+               ? findMatrix(source, isTransposed)
+               : std::nullopt;
+  }
   auto op = value.getDefiningOp<linalg::LinalgOp>();
   auto generic = value.getDefiningOp<linalg::GenericOp>();
   if (!op || !(isa<linalg::TransposeOp, linalg::BroadcastOp>(op) ||
@@ -96,7 +104,8 @@ static std::optional<Matrix> findWeights(linalg::LinalgOp op) {
   auto loops = AffineMap::getMultiDimIdentityMap(depth + 1, op.getContext());
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   if (!(left.isF32() || left.isF16() || left.isBF16()) ||
-      maps[0] != loops.dropResult(depth - 1) ||
+      maps[0] !=
+          loops.dropResult(depth - 1).getMinorSubMap(maps[0].getNumResults()) ||
       maps[2] != loops.dropResult(depth))
     return std::nullopt;
   ArrayRef<AffineExpr> right = maps[1].getResults().take_back(2);
@@ -252,6 +261,10 @@ static void replaceProduct(ArrayBuilder &arrays, linalg::LinalgOp op,
        .group = kGroup},
       layers::Activations::Quantized);
   Value start = op.getDpsInits().front();
+  // The weights may have had more axes than the left matrix.
+  if (cast<ShapedType>(product.getType()).getRank() <
+      cast<ShapedType>(start.getType()).getRank())
+    product = arrays.broadcastTo(product, arrays.sizesOf(start));
   auto fill = start.getDefiningOp<linalg::FillOp>();
   if (!matchPattern(fill ? fill.value() : start, m_AnyZeroFloat()))
     product = arrays.map({product, start},

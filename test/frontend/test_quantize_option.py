@@ -102,6 +102,16 @@ def test_a_batch_as_torch_mlir_writes_it(rng, tmp_path):
     assert 0 < np.linalg.norm(actual - exact) < 0.01 * np.linalg.norm(exact)
 
 
+@pytest.mark.parametrize("shape", [(64,), (3, 64), (1, 3, 64), (2, 3, 64), (2, 5, 3, 64)])
+def test_weights_with_axes_of_1_in_front(shape, rng, tmp_path):
+    x, w = random_array(rng, *shape), random_array(rng, 64, 19)
+    text = f"(float{list(shape)} x) => (float[] y) {{ y = MatMul(x, w) }}"
+    plain = run(save_graph(tmp_path, text, w=w), x, "i8")
+    padded = run(save_graph(tmp_path, text, w=w[None, None]), x, "i8")
+    assert_same_bits(padded, plain.reshape((x @ w[None, None]).shape))
+    assert 0 < np.linalg.norm(plain - x @ w) < 0.02 * np.linalg.norm(plain)
+
+
 def test_refusals(tmp_path):
     def refusal(*words):
         return epifuse("explain", *words, status=2).stderr

@@ -119,6 +119,16 @@ def test_a_quotient_in_a_shape_is_never_rounded_the_wrong_way(tmp_path):
     assert run_graph(path, {"x": floats(1, 4, 6)})[0].tolist() == [0, 1, 2]
 
 
+def test_shapes_may_be_computed_in_int32(tmp_path):
+    text = """(float[B, T, 6] x) => (float[] y) <int32[1] two = {2}, int64[1] first = {0},
+        int64[1] second = {1}, int32[1] rest = {3}> {
+        s = Shape(x)  n = Cast<to = 6>(s)  b = Gather(n, first)  t = Gather(n, second)
+        rows = Mul(b, t)  twice = Mul(rows, two)  c = Concat<axis = 0>(twice, rest)
+        wide = Cast<to = 7>(c)  y = Reshape(x, wide) }"""
+    x = np.arange(90, dtype=np.float32).reshape(3, 5, 6)
+    assert_close_to_runtime(save_graph(tmp_path, text), {"x": x})
+
+
 def test_int64_is_data_on_a_target_of_32_bits(tmp_path):
     text = """(int64[N] x) => (int64[N] y, float[N] f, bool[N] c) {
         d = Div(x, s3)  a = Add(d, big)  y = Clip(a, s0)  f = Cast<to = 1>(x)  c = Less(x, big) }"""

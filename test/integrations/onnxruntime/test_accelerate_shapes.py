@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from support import assert_same_bits, chain
+from support import assert_same_bits, chain, epifuse
 from support.accelerated import accelerate_text, fill
 
 
@@ -206,3 +206,19 @@ def test_attention_with_any_shapes(tmp_path):
         case((1, 4), (4, 6), (6, 5), (3, 5)),
         falls_back=True,
     )
+
+
+def test_attention_that_zeroes_the_rows_without_a_key(tmp_path):
+    """PyTorch's exporter follows the softmax with IsNaN and Where."""
+    text = """(float[B, 2, S, 8] q, float[B, 2, T, 8] k, float[B, 2, T, 8] v, float[B, 1, S, T] m)
+        => (float[] y) {
+        t = Transpose<perm = [0, 1, 3, 2]>(k)  a = Mul(q, root)  b = Mul(t, root)
+        s = MatMul(a, b)  z = Add(s, m)  p = Softmax<axis = -1>(z)
+        n = IsNaN(p)  w = Where(n, zero, p)  y = MatMul(w, v) }"""
+    fast = accelerate_text(tmp_path, text, root=8**-0.25, zero=0)
+    assert (fast.fused, fast.other_ops) == ([2], [])
+    plan = epifuse("compile", fast.original, "--emit", "mlir", "--stage", "planned", "-o", "-")
+    [band] = plan.stdout.split("epifuse.rows ")[1:]
+    assert band.count("epifuse.matmul") == 2
+    mask = np.where(np.tri(5, 40, -1, bool), 0, -np.inf).astype(np.float32)[None, None]
+    fast.check({"q": (1, 2, 5, 8), "k": (1, 2, 40, 8), "v": (1, 2, 40, 8), "m": mask})
