@@ -217,6 +217,25 @@ _OPERATORS = {
 }
 
 
+def needed_names(source):
+    """The names whose elements the results depend on. A gather at any other is not checked."""
+
+    def names_in(node):
+        match node:
+            case ast.Attribute(_, "shape") | ast.BinOp(_, ast.Pow(), ast.Constant(0)):
+                return set()
+            case ast.Name(name):
+                return {name}
+        return set().union(*map(names_in, ast.iter_child_nodes(node)))
+
+    *assignments, last = ast.parse(source).body
+    needed = names_in(last)
+    for assignment in reversed(assignments):
+        if assignment.targets[0].id in needed:
+            needed |= names_in(assignment.value)
+    return needed
+
+
 def evaluate(source, operands):
     """The list of the results of `source`."""
     names = {"inf": np.float32("inf"), "nan": np.float32("nan"), **operands}

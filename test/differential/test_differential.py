@@ -3,6 +3,7 @@
 import itertools
 import re
 import shlex
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from differential.draw import Draw
 from differential.programs import draw_expression
 from differential.trial import Trial, replay_command
 from harness import toolchain
-from support import DTYPES, epifuse, sabotage
+from support import DTYPES, epifuse, run_program, sabotage
 from support.activations import ACTIVATIONS, assert_accurate
 from support.commands import execute
 
@@ -28,6 +29,22 @@ def test_every_function_is_drawn():
     assert "relu" in functions
     sources = " ".join(draw_expression(Draw(seed)).source for seed in range(1000))
     assert [name for name in [*functions, *DTYPES] if f"{name}(" not in sources] == []
+
+
+@pytest.mark.parametrize(
+    ("source", "is_checked"),
+    [
+        ("(a[i] @ w) ** 2", True),
+        ("(a[i] @ w) ** 0", False),
+        ("t = a[i]; t ** 0 @ w, t", True),
+        ("t = a[i]; broadcast_to(w[0], t.shape)", False),
+    ],
+)
+def test_an_index_is_checked_just_where_a_trial_expects_it(source, is_checked):
+    operands = {"a": np.ones((3, 4), np.float32), "w": np.ones((4, 4), np.float32)}
+    assert ("i" in meaning.needed_names(source)) == is_checked
+    with pytest.raises(AssertionError, match="range") if is_checked else nullcontext():
+        run_program(source, operands | {"i": np.int32([3])}, results=1 + source.endswith(", t"))
 
 
 @pytest.fixture(scope="module")

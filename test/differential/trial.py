@@ -111,7 +111,8 @@ class Trial:
         """Both the kernel and the scalar lowering must refuse what NumPy refuses."""
         expression = self.expression
         names = [name for name, x in expression.operands.items() if x.role == "index"]
-        names = [name for name in names if name not in self.constants]
+        needed = meaning.needed_names(expression.source) - self.constants.keys()
+        names = [name for name in names if name in needed]
         shapes = [*expression.between, *(x.shape for x in expression.operands.values())]
         if not names or any(0 in evaluate(shape, sizes) for shape in shapes):
             return
