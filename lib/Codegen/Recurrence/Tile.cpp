@@ -36,26 +36,23 @@ public:
         rows(extentOf(RecurrenceOp::kRowLoop)) {}
 
   void emit() {
-    StepsOp outer = findEnclosingSteps(b);
-    Index threads(b, outer.getThreadCount());
     Index weights = countWeights();
     Condition weightsStayNear =
         weights <= target.tuning.l2Bytes / sizeof(float);
-    Condition splitsRows =
-        rows > 1 &&
-        rows >= threads * select(weightsStayNear, 1, kRowsForThread);
-    productThreads = select(splitsRows, 1, threads);
+    auto splitsRows = [&](Index threads) {
+      return rows > 1 &&
+             rows >= threads * select(weightsStayNear, 1, kRowsForThread);
+    };
     Workload work{.rows = rows,
                   .columns = 1,
                   .depth = length * weights,
                   .taskWork = int64_t{target.tuning.flopsPerCycle} << 14};
-    emitIf(b, rows > 0 && length > 0, [&] {
-      emitWithThreads(
-          b, outer.getScratch(), select(splitsRows, threads, 1), [&] {
-            emitShares(b, symbol, work, [&](const Share &share) {
-              emitFor(b, 0, length, 1, [&](Index count) {
-                emitCell(op.getReverse() ? length - 1 - count : count, share);
-              });
+    emitIf(b, length > 0, [&] {
+      emitSharesOfParts(
+          b, symbol, work, splitsRows, [&](const Share &share, Index threads) {
+            productThreads = threads;
+            emitFor(b, 0, length, 1, [&](Index count) {
+              emitCell(op.getReverse() ? length - 1 - count : count, share);
             });
           });
     });

@@ -68,7 +68,6 @@ class RowsTiler {
 public:
   RowsTiler(Emitter &b, RowsOp op, const Target &target, StringRef symbol)
       : b(b), op(op), target(target), symbol(symbol), steps(stepsOf(op)),
-        outer(findEnclosingSteps(b)),
         limits(BandLimits::read(op).value_or(BandLimits())),
         layout(op, findExtents()),
         rowExtents(ArrayRef(layout.extents).take_front(op.getRowLoops())) {}
@@ -80,21 +79,18 @@ public:
                   .rowUnit =
                       select(rowExtents.back() > limits.unit, limits.unit, 1),
                   .taskWork = int64_t{target.tuning.flopsPerCycle} << 14};
-    Index threads(b, outer.getThreadCount());
-    Condition splitsRows =
-        Condition(!sharesWeights(op)) || work.rows >= threads * kRowsForThread;
-    productThreads = select(splitsRows, 1, threads);
-    emitIf(b, work.rows > 0, [&] {
-      emitWithThreads(
-          b, outer.getScratch(), select(splitsRows, threads, 1), [&] {
-            emitShares(b, symbol, work, [&](const Share &share) {
-              emitBoxes(
-                  b, rowExtents, share.firstRow, share.endRow, limits.unit,
-                  [&](ArrayRef<Index> start) { return rowsOfBand(start); },
-                  [&](const Box &band) { emitBand(band, share.scratch); });
-            });
-          });
-    });
+    auto splitsRows = [&](Index threads) {
+      return Condition(!sharesWeights(op)) ||
+             work.rows >= threads * kRowsForThread;
+    };
+    emitSharesOfParts(
+        b, symbol, work, splitsRows, [&](const Share &share, Index threads) {
+          productThreads = threads;
+          emitBoxes(
+              b, rowExtents, share.firstRow, share.endRow, limits.unit,
+              [&](ArrayRef<Index> start) { return rowsOfBand(start); },
+              [&](const Box &band) { emitBand(band, share.scratch); });
+        });
   }
 
 private:
@@ -286,7 +282,6 @@ private:
   const Target &target;
   StringRef symbol;
   SmallVector<StepOpInterface> steps;
-  StepsOp outer;
   BandLimits limits;
   BandLayout layout;
   Indices rowExtents;

@@ -24,7 +24,7 @@ public:
   WinogradTiler(Emitter &b, WinogradOp op, const Target &target,
                 StringRef symbol)
       : b(b), op(op), target(target), symbol(symbol), side(op.getSide()),
-        patch(op.getPatch()), outer(findEnclosingSteps(b)),
+        patch(op.getPatch()),
         extents(loopExtents(
             b, op->getOperands(),
             llvm::to_vector(llvm::drop_end(
@@ -38,26 +38,23 @@ public:
                   .columns = 1,
                   .depth = weights,
                   .taskWork = int64_t{target.tuning.flopsPerCycle} << 14};
-    Index threads(b, outer.getThreadCount());
-    Condition splitsPatches =
-        Condition(weights * int64_t{sizeof(float)} <= target.tuning.l2Bytes) ||
-        work.rows >= threads * kPatchesForThread;
-    productThreads = select(splitsPatches, 1, threads);
-    emitIf(b, work.rows > 0, [&] {
-      emitWithThreads(
-          b, outer.getScratch(), select(splitsPatches, threads, 1), [&] {
-            emitShares(b, symbol, work, [&](const Share &share) {
-              // Equal bands in whole tiles, so that the last is no sliver.
-              Index count = max(share.endRow - share.firstRow, 1);
-              Index even =
-                  ceilDiv(count, ceilDiv(count, layout.band) * unit) * unit;
-              emitTiles(b, share.firstRow, share.endRow, min(even, layout.band),
-                        [&](Index first, Index size) {
-                          emitBand(first, size, share.scratch);
-                        });
-            });
-          });
-    });
+    auto splitsPatches = [&](Index threads) {
+      return Condition(weights * int64_t{sizeof(float)} <=
+                       target.tuning.l2Bytes) ||
+             work.rows >= threads * kPatchesForThread;
+    };
+    emitSharesOfParts(
+        b, symbol, work, splitsPatches, [&](const Share &share, Index threads) {
+          productThreads = threads;
+          // Equal bands in whole tiles, so that the last is no sliver.
+          Index count = max(share.endRow - share.firstRow, 1);
+          Index even =
+              ceilDiv(count, ceilDiv(count, layout.band) * unit) * unit;
+          emitTiles(b, share.firstRow, share.endRow, min(even, layout.band),
+                    [&](Index first, Index size) {
+                      emitBand(first, size, share.scratch);
+                    });
+        });
   }
 
 private:
@@ -230,7 +227,6 @@ private:
   StringRef symbol;
   int64_t side;
   int64_t patch;
-  StepsOp outer;
   Indices extents;
   PatchLayout layout;
   Index productThreads = 1;

@@ -97,7 +97,6 @@ Expected<OperandShapes> generalizeForExpression(const Program &program) {
       lengths.push_back(dimension.size);
     }
   Program general = program;
-  Syntax generalSyntax = cantFail(parseExpression(general));
   auto &open = onData->facts.equations;
   for (;;) {
     for (size_t before = 0; before != open.size();) {
@@ -111,7 +110,7 @@ Expected<OperandShapes> generalizeForExpression(const Program &program) {
       joinEqualVariables(solver, lengths.size(), open);
     if (!applySolution(solver, lengths, general))
       return shapesOf(program);
-    auto obstacle = findObstacle(general, generalSyntax, lengths);
+    auto obstacle = findObstacle(general, *syntax, lengths);
     if (!obstacle)
       return shapesOf(general);
     if (obstacle->empty())

@@ -107,30 +107,18 @@ Indices RunTimeSizes::valuesOf(ArrayRef<Extent> shape) {
 }
 
 Index RunTimeSizes::withoutRepeats(function_ref<Index()> emit) {
-  using Equivalence = OperationEquivalence;
   Block &block = *b.getInsertionBlock();
   Operation *before = block.empty() ? nullptr : &block.back();
   OpFoldResult result = emit().fold(b);
   auto first = before ? std::next(before->getIterator()) : block.begin();
   for (Operation &op :
        llvm::make_early_inc_range(llvm::make_range(first, block.end()))) {
-    size_t hash = Equivalence::computeHash(&op, Equivalence::directHashValue,
-                                           Equivalence::ignoreHashValue,
-                                           Equivalence::IgnoreLocations);
-    auto alike =
-        llvm::make_second_range(llvm::make_range(emitted.equal_range(hash)));
-    auto same = llvm::find_if(alike, [&](Operation *other) {
-      return Equivalence::isEquivalentTo(&op, other,
-                                         Equivalence::exactValueMatch, nullptr,
-                                         Equivalence::IgnoreLocations);
-    });
-    if (same == alike.end()) {
-      emitted.emplace(hash, &op);
+    Operation *same = emitted.findOrAdd(&op);
+    if (!same)
       continue;
-    }
     if (result == OpFoldResult(op.getResult(0)))
-      result = (*same)->getResult(0);
-    op.replaceAllUsesWith(*same);
+      result = same->getResult(0);
+    op.replaceAllUsesWith(same);
     op.erase();
   }
   return Index::unfold(b, result);

@@ -6,10 +6,9 @@
 #define EPIFUSE_LIB_TRANSFORMS_PROGRAM_RUNTIMESIZES_H
 
 #include "epifuse/Codegen/Emit/Emit.h"
+#include "epifuse/Dialect/DistinctOps.h"
 #include "epifuse/Sizes/Extent.h"
 #include "epifuse/Target/Target.h"
-
-#include "mlir/IR/OperationSupport.h"
 
 #include <map>
 
@@ -47,8 +46,7 @@ private:
   Indices values;
   Condition invalid = false;
   std::map<std::tuple<Operator, void *, void *>, Index> results;
-  /// By their hashes.
-  std::multimap<size_t, mlir::Operation *> emitted;
+  DistinctOps emitted;
 };
 
 } // namespace epifuse

@@ -31,6 +31,24 @@ inline void emitWithThreads(Emitter &b, Value scratch, Index count,
   b.setInsertionPointAfter(inner);
 }
 
+/// The threads go either to the rows of `work`, if `splitsRows`, or else to
+/// each of the products that `body` emits. It is told how many those may use.
+inline void
+emitSharesOfParts(Emitter &b, llvm::StringRef symbol, const Workload &work,
+                  llvm::function_ref<Condition(Index threads)> splitsRows,
+                  llvm::function_ref<void(const Share &, Index)> body) {
+  StepsOp outer = findEnclosingSteps(b);
+  Index threads(b, outer.getThreadCount());
+  Condition splits = splitsRows(threads);
+  Index productThreads = select(splits, 1, threads);
+  emitIf(b, work.rows > 0, [&] {
+    emitWithThreads(b, outer.getScratch(), select(splits, threads, 1), [&] {
+      emitShares(b, symbol, work,
+                 [&](const Share &share) { body(share, productThreads); });
+    });
+  });
+}
+
 } // namespace epifuse
 
 #endif // EPIFUSE_CODEGEN_EMIT_PARTS_H
