@@ -20,7 +20,7 @@ from harness import (
     toolchain,
 )
 from harness.programs import activation
-from support import Machine, assert_same_bits, chain, epifuse, run_program, tool
+from support import Machine, assert_same_bits, chain, epifuse, random_array, run_program, tool
 from support.commands import execute
 
 MIB = 2**20
@@ -125,6 +125,34 @@ def test_many_activations_fit_the_stack_with_the_longest_vectors(target, vlen):
         runner.kernel.stack_bound = runner.kernel.stack_bound[0], 0
         with pytest.raises(AssertionError, match="more stack than"):
             runner.sweep(mkn((7, 3, 300)))
+
+
+def fits_the_stack_and_gives(program, operands, expected, folder):
+    shapes = {"a": "MxK", "b": "KxN"}
+    types = [f"{name}={shapes.get(name, 'MxN')}xf32" for name in operands]
+    epifuse("compile", program, *types, "--target", "riscv64", "-o", folder / "many.o")
+    results = run_program(program, operands, results=len(expected))
+    for pair in zip(results if len(expected) > 1 else [results], expected, strict=True):
+        assert_same_bits(*pair)
+
+
+@pytest.mark.parametrize("is_staged", [False, True])
+def test_100_results_of_one_product(is_staged, tmp_path, rng):
+    a, b = random_array(rng, 7, 5), random_array(rng, 5, 19)
+    terms = [f"p * {number}.5" for number in range(100)]
+    stages = "".join(f"t{number} = {term}; " for number, term in enumerate(terms) if is_staged)
+    results = (f"tanh({f't{number}' if is_staged else term})" for number, term in enumerate(terms))
+    expected = activation("tanh", chain(a, b) * np.arange(0.5, 100, 1, "f4")[:, None, None])
+    program = f"p = a @ b; {stages}{', '.join(results)}"
+    fits_the_stack_and_gives(program, {"a": a, "b": b}, expected, tmp_path)
+
+
+def test_100_inputs_of_one_epilogue(tmp_path, rng):
+    a, b = random_array(rng, 7, 5), random_array(rng, 5, 19)
+    sides = {f"c{number}": random_array(rng, 7, 19) for number in range(100)}
+    expected = functools.reduce(np.add, sides.values(), chain(a, b))
+    program = " + ".join(["a @ b", *sides])
+    fits_the_stack_and_gives(program, {"a": a, "b": b} | sides, [expected], tmp_path)
 
 
 def test_stack_does_not_grow_with_the_layers():

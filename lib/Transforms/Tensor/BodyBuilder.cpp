@@ -44,6 +44,25 @@ static Value createPower(OpBuilder &builder, Location loc, Value base,
                       : square;
 }
 
+/// `x / y`, rounded down or up, from the division that rounds toward 0.
+static Value createRoundedQuotient(ImplicitLocOpBuilder b, Value x, Value y,
+                                   bool roundsDown) {
+  using namespace arith;
+  Value zero = ConstantOp::create(b, b.getZeroAttr(x.getType()));
+  Value step =
+      ConstantOp::create(b, b.getIntegerAttr(x.getType(), roundsDown ? -1 : 1));
+  Value quotient = DivSIOp::create(b, x, y);
+  Value rest = SubIOp::create(b, x, MulIOp::create(b, quotient, y));
+  Value isInexact = CmpIOp::create(b, CmpIPredicate::ne, rest, zero);
+  Value wentOtherWay =
+      CmpIOp::create(b, roundsDown ? CmpIPredicate::slt : CmpIPredicate::sge,
+                     XOrIOp::create(b, x, y), zero);
+  return AddIOp::create(
+      b, quotient,
+      SelectOp::create(b, AndIOp::create(b, isInexact, wentOtherWay), step,
+                       zero));
+}
+
 TypedAttr evaluateConstant(Operation *op, ArrayRef<Attribute> operands) {
   if (!isa<arith::ArithDialect>(op->getDialect()) || operands.empty() ||
       llvm::is_contained(operands, Attribute()))
@@ -189,6 +208,9 @@ Value BodyBuilder::cloneScalarOp(Operation *op, ValueRange operands) {
   if (isa<math::PowFOp, math::FPowIOp>(op))
     if (std::optional<int64_t> exponent = matchSmallExponent(operands[1]))
       return createPower(builder, op->getLoc(), operands[0], *exponent);
+  if (isa<arith::FloorDivSIOp, arith::CeilDivSIOp>(op))
+    return createRoundedQuotient({op->getLoc(), builder}, operands[0],
+                                 operands[1], isa<arith::FloorDivSIOp>(op));
 
   Operation *copy = builder.clone(*op);
   copy->setOperands(operands);

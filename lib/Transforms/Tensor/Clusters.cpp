@@ -26,7 +26,7 @@ StringRef findMisalignment(linalg::GenericOp op, OpOperand &input) {
 }
 
 Clustering::Clustering(Block &block, bool fuseEpilogues)
-    : fuseEpilogues(fuseEpilogues) {
+    : fuseEpilogues(fuseEpilogues), crowded(findCrowdedNests(block)) {
   for (Operation &op : block)
     visit(&op);
 }
@@ -49,8 +49,8 @@ StringRef Clustering::findObstacle(Operation *op, Cluster *stage) const {
                       : "needs a value that is computed from the product";
   if (!fuseEpilogues)
     return "was kept apart from the product on request";
-  if (loadsWideIntegers(nest))
-    return "reads an array of i64";
+  if (needsWideIntegers(nest))
+    return "computes with i64";
 
   StringRef inherited;
   bool readsMember = false;
@@ -63,6 +63,8 @@ StringRef Clustering::findObstacle(Operation *op, Cluster *stage) const {
                           isa<tensor::ConcatOp>(producer)
                       ? getReason(producer)
                       : "needs a reduction of the product";
+    } else if (isCrowded(producer)) {
+      return "would give the product too many inputs";
     } else if (StringRef reason = findMisalignment(nest, operand);
                !reason.empty()) {
       return reason;
@@ -70,8 +72,31 @@ StringRef Clustering::findObstacle(Operation *op, Cluster *stage) const {
       readsMember = nest.isDpsInput(&operand);
     }
   }
-  return readsMember || !inherited.empty() ? inherited
-                                           : "has no product to fuse with";
+  if (!inherited.empty())
+    return inherited;
+  if (!readsMember)
+    return "has no product to fuse with";
+  if (getElementTypeOrSelf(nest.getResult(0)).isInteger(64))
+    return "computes with i64";
+  return hasRoomFor(op, *stage) ? ""
+                                : "would give the product too many results";
+}
+
+/// A register tile repeats the epilogue for each of its vectors, so that one
+/// with many results takes more code and stack than loops of their own do. Any
+/// member that others still have to read may end up as a result.
+bool Clustering::hasRoomFor(Operation *op, const Cluster &cluster) const {
+  constexpr int64_t kMostResults = 4;
+  return llvm::count_if(cluster.needed, [&](Operation *member) {
+           return isNeededOutside(member, cluster, op);
+         }) < kMostResults;
+}
+
+bool Clustering::isNeededOutside(Operation *member, const Cluster &cluster,
+                                 Operation *joining) const {
+  return llvm::any_of(member->getUsers(), [&](Operation *user) {
+    return user != joining && getCluster(user) != &cluster;
+  });
 }
 
 /// Merges into `stage` an earlier cluster that `op` also reads, if their
@@ -93,6 +118,7 @@ void Clustering::pairProducts(linalg::GenericOp op, Cluster *stage) {
       clusterOf[member] = stageOf[member] = stage;
     other->products.append(stage->products);
     other->members.append(stage->members);
+    stage->needed.append(other->needed);
     stage->products = std::exchange(other->products, {});
     stage->members = std::exchange(other->members, {});
   }
@@ -127,6 +153,12 @@ void Clustering::visit(Operation *op) {
   stageOf[op] = stage;
   clusterOf[op] = cluster;
   (cluster ? stage->members : stage->followers).push_back(op);
+  if (cluster) {
+    llvm::erase_if(cluster->needed, [&](Operation *member) {
+      return !isNeededOutside(member, *cluster, op);
+    });
+    cluster->needed.push_back(op);
+  }
   op->walk([&](Operation *inner) {
     for (Value operand : inner->getOperands())
       if (Cluster *read = getCluster(operand.getDefiningOp());

@@ -23,6 +23,8 @@ struct Cluster {
   llvm::SmallVector<Product, 2> products;
   /// The products and their epilogue, with producers before consumers.
   llvm::SmallVector<mlir::Operation *> members;
+  /// The members that are read by an op that is none, so far.
+  llvm::SmallVector<mlir::Operation *> needed;
   /// The ops of this stage that are no members.
   llvm::SmallVector<mlir::Operation *> followers;
   /// Whether an op outside the cluster reads a member.
@@ -42,15 +44,21 @@ public:
   llvm::StringRef getReason(mlir::Operation *op) const {
     return reasons.lookup(op);
   }
+  /// Whether `op` must be stored, since its body reads many arrays already.
+  bool isCrowded(mlir::Operation *op) const { return crowded.contains(op); }
 
 private:
   Cluster *getStage(mlir::Value value) const;
   llvm::StringRef findObstacle(mlir::Operation *op, Cluster *stage) const;
+  bool hasRoomFor(mlir::Operation *op, const Cluster &cluster) const;
+  bool isNeededOutside(mlir::Operation *member, const Cluster &cluster,
+                       mlir::Operation *joining) const;
   void pairProducts(mlir::linalg::GenericOp op, Cluster *stage);
   void visit(mlir::Operation *op);
   void closeClustersBefore(mlir::Operation *op);
 
   bool fuseEpilogues;
+  llvm::DenseSet<mlir::Operation *> crowded;
   std::deque<Cluster> clusters;
   /// Clusters of a lower rank are in their final place and take no new members.
   unsigned firstOpen = 0;

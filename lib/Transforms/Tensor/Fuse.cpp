@@ -85,7 +85,7 @@ static DenseSet<Operation *> findStoredNests(Block &block,
     linalg::GenericOp nest = asNest(&op);
     if (!nest)
       continue;
-    bool needsMemory = false;
+    bool needsMemory = clustering.isCrowded(&op) && !op.use_empty();
     llvm::SmallDenseSet<Operation *> hosts;
     for (OpOperand &use : op.getUses()) {
       auto host = hostOf.find(use.getOwner());
@@ -104,7 +104,7 @@ static DenseSet<Operation *> findStoredNests(Block &block,
                         !isWorthStoring(nest.getResult(0));
     bool needsOwnLoop = isWorthStoring(nest.getResult(0)) && host &&
                         !toleratesScalars(host, clustering) &&
-                        loadsWideIntegers(nest);
+                        needsWideIntegers(nest);
     if (needsMemory || needsOwnLoop || (reduces && !cluster) ||
         (!isRecomputed && (cluster ? host != home : !host))) {
       stored.insert(&op);

@@ -1,4 +1,5 @@
 #include "Nest.h"
+#include "epifuse/Dialect/DistinctOps.h"
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/QuantizedOps.h"
 #include "epifuse/Dialect/Repetition.h"
@@ -72,18 +73,54 @@ bool isWorthStoring(Value value) {
   return isStorable(value) && !getElementTypeOrSelf(value).isInteger(64);
 }
 
-bool loadsWideIntegers(linalg::GenericOp nest) {
+/// Positions, bytes and truth values are small enough to stay in 32 bits.
+static bool makesWideIntegers(linalg::GenericOp nest) {
+  return llvm::any_of(*nest.getBody(), [](Operation &op) {
+    if (APInt number; matchPattern(&op, m_ConstantInt(&number)))
+      return !number.isSignedIntN(32);
+    return isa<arith::FPToSIOp, arith::FPToUIOp, arith::ExtSIOp,
+               arith::ExtUIOp>(op) &&
+           op.getResult(0).getType().isInteger(64) &&
+           op.getOperand(0).getType().getIntOrFloatBitWidth() > 8;
+  });
+}
+
+bool needsWideIntegers(linalg::GenericOp nest) {
+  if (makesWideIntegers(nest))
+    return true;
   SetVector<Value> inputs(llvm::from_range, nest.getInputs());
   for (size_t i = 0; i < inputs.size(); ++i) {
     Value input = inputs[i];
     if (!isa<ShapedType>(input.getType()) || isWorthStoring(input))
       continue;
-    if (linalg::GenericOp producer = asElementwise(input.getDefiningOp()))
-      inputs.insert_range(producer.getInputs());
-    else if (!matchUniform(input))
+    linalg::GenericOp producer = asElementwise(input.getDefiningOp());
+    if (producer ? makesWideIntegers(producer) : !matchUniform(input))
       return true;
+    if (producer)
+      inputs.insert_range(producer.getInputs());
   }
   return false;
+}
+
+DenseSet<Operation *> findCrowdedNests(Block &block) {
+  constexpr unsigned kMostArrays = 24;
+  DenseSet<Operation *> crowded;
+  // The arrays that a nest would bring into the body of its one user.
+  DenseMap<Operation *, unsigned> brought;
+  for (Operation &op : block) {
+    linalg::GenericOp nest = asElementwise(&op);
+    if (!nest)
+      continue;
+    unsigned arrays = 0;
+    for (Value input : nest.getInputs())
+      if (isa<ShapedType>(input.getType()))
+        arrays += brought.lookup_or(input.getDefiningOp(), 1);
+    if (arrays >= kMostArrays && isStorable(nest.getResult(0)))
+      crowded.insert(&op);
+    else if (op.hasOneUse())
+      brought[&op] = arrays;
+  }
+  return crowded;
 }
 
 bool readsOperand(linalg::LinalgOp op, OpOperand &operand) {
@@ -383,24 +420,14 @@ void eraseUnusedOps(Block &block) {
 
 void cleanUp(Block &block, function_ref<bool(Operation *)> mayMerge) {
   eraseUnusedOps(block);
-  using Equivalence = OperationEquivalence;
-  DenseMap<llvm::hash_code, SmallVector<Operation *, 1>> seen;
+  DistinctOps distinct;
   for (Operation &op : llvm::make_early_inc_range(block)) {
     if (!isKnownOp(&op) || (mayMerge && !mayMerge(&op)))
       continue;
-    SmallVector<Operation *, 1> &candidates = seen[Equivalence::computeHash(
-        &op, Equivalence::directHashValue, Equivalence::ignoreHashValue,
-        Equivalence::IgnoreLocations)];
-    auto *twin = llvm::find_if(candidates, [&](Operation *candidate) {
-      return Equivalence::isEquivalentTo(candidate, &op,
-                                         Equivalence::IgnoreLocations);
-    });
-    if (twin == candidates.end()) {
-      candidates.push_back(&op);
-      continue;
+    if (Operation *twin = distinct.findOrAdd(&op)) {
+      op.replaceAllUsesWith(twin);
+      op.erase();
     }
-    op.replaceAllUsesWith(*twin);
-    op.erase();
   }
 }
 

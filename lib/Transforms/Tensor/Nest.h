@@ -45,9 +45,13 @@ bool isStorableType(mlir::Type type);
 bool isStorable(mlir::Value value);
 /// Masks and positions are computed again wherever they are used.
 bool isWorthStoring(mlir::Value value);
-/// Whether `nest`, with what it computes again, loads any i64. Some targets
-/// have no vectors for that, which only a plain loop can do without.
-bool loadsWideIntegers(mlir::linalg::GenericOp nest);
+/// Whether `nest`, with what it computes again, loads any i64 or converts a
+/// number to one. Some targets have no vectors for that, which only a plain
+/// loop can do without.
+bool needsWideIntegers(mlir::linalg::GenericOp nest);
+/// Where to cut long chains of elementwise nests, so that no body reads more
+/// arrays than the stack has room to spill.
+llvm::DenseSet<mlir::Operation *> findCrowdedNests(mlir::Block &block);
 bool readsOperand(mlir::linalg::LinalgOp op, mlir::OpOperand &operand);
 /// The indexing maps that the operands of a mapped scalar op imply.
 llvm::SmallVector<mlir::AffineMap> getIdentityMaps(mlir::Operation *op);

@@ -92,3 +92,16 @@ def test_casts(machine):
     saturated = [0, GREATEST, LEAST, GREATEST, LEAST, 2**63 - 2**39, 2, -4, 3 * 10**9]
     assert_same_bits(next(results), np.int64(saturated))
     assert_same_bits(next(results), np.clip(saturated, 0, 255))
+
+
+def test_a_product_becomes_i64_on_a_target_of_32_bits(rng):
+    a, b = random_array(rng, 5, 9) * 1e6, random_array(rng, 9, 11) * 1e6
+    program = "p = a @ b; n = i64(p); n, f32(n * 3), p + f32(i64(a[:, :1] * 1e6) + 1), "
+    program += "i64(i8(p)) * 100000000000"
+    p = support.chain(a, b)
+    n = np.rint(p).astype(np.int64)
+    side = np.rint(a[:, :1] * np.float32(1e6)).astype(np.int64) + 1
+    expected = n, np.float32(n * 3), p + np.float32(side), n.clip(-128, 127) * 10**11
+    results = run_program(program, {"a": a, "b": b}, Machine("riscv32", 128), results=4)
+    for pair in zip(results, expected, strict=True):
+        assert_same_bits(*pair)
