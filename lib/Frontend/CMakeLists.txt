@@ -2,6 +2,8 @@ add_subdirectory(Onnx)
 
 epifuse_tablegen(Mlir/ArithBackports.td
   ArithBackports.h.inc -gen-op-decls ArithBackports.cpp.inc -gen-op-defs)
+epifuse_tablegen(Mlir/ForeignOps.td
+  ForeignOps.h.inc -gen-op-decls ForeignOps.cpp.inc -gen-op-defs)
 
 epifuse_library(EpifuseFrontend
   SOURCES ArrayBuilder.cpp Casts.cpp Functions.cpp Gelu.cpp Layers.cpp Operand.cpp Program.cpp ProgramFile.cpp
@@ -15,6 +17,8 @@ epifuse_library(EpifuseFrontend
           Expression/ViewShapes.cpp Expression/WindowNodes.cpp Expression/WindowShapes.cpp
           Mlir/Decompose.cpp Mlir/InputDialects.cpp Mlir/MlirFile.cpp Mlir/MlirParser.cpp
           Mlir/MlirReader.cpp Mlir/Simplify.cpp Mlir/UnstorableTypes.cpp
+          Mlir/Foreign.cpp Mlir/ForeignOps.cpp Mlir/Respell.cpp Mlir/SizeLists.cpp
+          Mlir/Clamps.cpp Mlir/MathFormulas.cpp Trigonometry.cpp
           Mlir/LoopRoles.cpp Mlir/RewriteWindows.cpp Mlir/WindowBody.cpp
           Onnx/ActivationOps.cpp Onnx/ArithmeticOps.cpp Onnx/Attention.cpp Onnx/ConvolutionOps.cpp
           Onnx/Einsum.cpp Onnx/Folding.cpp Onnx/Formulas.cpp Onnx/FusedAttentionOps.cpp

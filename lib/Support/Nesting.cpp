@@ -20,8 +20,7 @@ static StringRef skipString(StringRef text) {
   }
 }
 
-/// Removes a string, a comment, a word or a symbol from `text`.
-static StringRef takeToken(StringRef &text) {
+StringRef takeToken(StringRef &text) {
   StringRef start = text;
   if (text.consume_front("\""))
     text = skipString(text);

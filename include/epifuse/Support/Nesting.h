@@ -20,6 +20,10 @@ struct Nesting {
   uint64_t expandedAliasBytes = 0;
 };
 
+/// Removes a string, a comment, a word or a symbol from `text`, which is not
+/// empty.
+llvm::StringRef takeToken(llvm::StringRef &text);
+
 /// Measures JSON or MLIR, outside of its strings and `//` comments.
 Nesting measureNesting(llvm::StringRef text);
 

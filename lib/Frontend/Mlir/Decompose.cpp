@@ -2,22 +2,21 @@
 #include "Rewrites.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Tensor/Utils/Utils.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
 namespace epifuse {
 
-template <typename Op>
-static Value convert(ArrayBuilder &arrays, Value array, Type type) {
+Value convertFloats(ArrayBuilder &arrays, Value array, Type type) {
   if (getElementTypeOrSelf(array) == type)
     return array;
   return arrays.map(array, [&](ImplicitLocOpBuilder &b, ValueRange elements) {
-    return Op::create(b, type, elements[0]).getResult();
+    return convertScalarToDtype(b, b.getLoc(), elements[0], type,
+                                /*isUnsignedCast=*/false);
   });
 }
 
@@ -27,9 +26,9 @@ static Value decompose(ArrayBuilder &arrays, linalg::SoftmaxOp op) {
       !isa<RankedTensorType>(op.getInput().getType()) ||
       getElementTypeOrSelf(op->getResult(0)) != type)
     return {};
-  Value wide = convert<arith::ExtFOp>(arrays, op.getInput(),
-                                      arrays.builder().getF32Type());
-  return convert<arith::TruncFOp>(
+  Value wide =
+      convertFloats(arrays, op.getInput(), arrays.builder().getF32Type());
+  return convertFloats(
       arrays,
       layers::softmax(arrays, wide, static_cast<int64_t>(op.getDimension())),
       type);
@@ -140,36 +139,57 @@ static Value decompose(ArrayBuilder &arrays, tensor::ReshapeOp op) {
   return arrays.reshape(source, sizes);
 }
 
-static Value decompose(ArrayBuilder &arrays, tensor::ExtractSliceOp op) {
-  llvm::SmallBitVector dropped = op.getDroppedDims();
-  if (dropped.none())
+static Value decompose(ArrayBuilder &arrays, tensor::FromElementsOp op) {
+  constexpr size_t kMostElements = 64;
+  ValueRange elements = op.getElements();
+  if (op->use_empty() || elements.empty() || elements.size() > kMostElements)
     return {};
-  ImplicitLocOpBuilder &b = arrays.builder();
-  Value whole =
-      tensor::ExtractSliceOp::create(b, op.getSource(), op.getMixedOffsets(),
-                                     op.getMixedSizes(), op.getMixedStrides());
-  return tensor::dropGivenUnitDims(b, op.getLoc(), whole, dropped);
+  ArrayRef<int64_t> shape = op.getType().getShape();
+  return arrays.generate(
+      getAsIndexOpFoldResult(op.getContext(), shape),
+      [&](ImplicitLocOpBuilder &b, ValueRange at) {
+        auto number = [&](int64_t value) -> Value {
+          return arith::ConstantIndexOp::create(b, value);
+        };
+        Value place = number(0);
+        for (auto [index, length] : llvm::zip(at, shape))
+          place = b.createOrFold<arith::AddIOp>(
+              index, b.createOrFold<arith::MulIOp>(place, number(length)));
+        Value chosen = elements[0];
+        for (int64_t other : llvm::seq<int64_t>(1, std::ssize(elements)))
+          chosen = arith::SelectOp::create(
+              b,
+              arith::CmpIOp::create(b, arith::CmpIPredicate::eq, place,
+                                    number(other)),
+              elements[other], chosen);
+        return chosen;
+      });
 }
 
-void decomposeOps(func::FuncOp function) {
-  for (Operation &op : llvm::make_early_inc_range(function.front())) {
-    if (op.getNumResults() != 1)
+template <typename Op>
+static void decomposeEach(func::FuncOp function) {
+  for (Op op : llvm::make_early_inc_range(function.front().getOps<Op>())) {
+    if (op->getNumResults() != 1)
       continue;
-    ImplicitLocOpBuilder b(op.getLoc(), &op);
+    ImplicitLocOpBuilder b(op.getLoc(), op);
     ArrayBuilder arrays(b);
-    Value result =
-        llvm::TypeSwitch<Operation *, Value>(&op)
-            .Case<linalg::SoftmaxOp, tensor::PadOp, tensor::ReshapeOp,
-                  tensor::ExtractSliceOp, tensor::InsertSliceOp>(
-                [&](auto known) { return decompose(arrays, known); })
-            .Default(Value());
+    Value result = decompose(arrays, op);
     if (!result)
       continue;
-    Value old = op.getResult(0);
+    Value old = op->getResult(0);
     old.replaceAllUsesWith(
         b.createOrFold<tensor::CastOp>(old.getType(), result));
     op.erase();
   }
+}
+
+void decomposeOps(func::FuncOp function) {
+  decomposeEach<tensor::InsertSliceOp>(function);
+  decomposeEach<tensor::PadOp>(function);
+  decomposeEach<linalg::SoftmaxOp>(function);
+  // A reshape reads its sizes from the list, so that goes last.
+  decomposeEach<tensor::ReshapeOp>(function);
+  decomposeEach<tensor::FromElementsOp>(function);
 }
 
 } // namespace epifuse

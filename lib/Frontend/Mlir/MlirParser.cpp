@@ -1,4 +1,5 @@
 #include "MlirParser.h"
+#include "Foreign.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/AsmParser/AsmParserState.h"
@@ -75,8 +76,17 @@ static void replaceScalarTranspose(linalg::TransposeOp op) {
                                                     source, target);
 }
 
+/// Before MLIR 22, the body had no argument for the result.
+static void completeMapBody(linalg::MapOp op) {
+  Region &body = op->getRegion(0);
+  if (!body.empty() && body.getNumArguments() + 1 == op->getNumOperands())
+    body.addArgument(getElementTypeOrSelf(op->getOperands().back()),
+                     op.getLoc());
+}
+
 OwningOpRef<ModuleOp> parseAndVerify(StringRef text, StringRef path,
                                      MLIRContext &context) {
+  loadForeignDialects(context);
   ParserConfig config(&context, /*verifyAfterParse=*/false);
   OwningOpRef<ModuleOp> module;
   if (!survives(
@@ -87,7 +97,10 @@ OwningOpRef<ModuleOp> parseAndVerify(StringRef text, StringRef path,
   bool isValid = false;
   if (!survives([&] {
         module->walk(replaceScalarTranspose);
-        isValid = succeeded(verify(*module));
+        module->walk(completeMapBody);
+        isValid = succeeded(verify(*module)) &&
+                  succeeded(replaceForeignOps(*module)) &&
+                  succeeded(verify(*module));
       }))
     reportVerifierCrash(*module);
   return isValid ? std::move(module) : nullptr;

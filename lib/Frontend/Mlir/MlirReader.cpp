@@ -3,6 +3,7 @@
 
 #include "../Importers.h"
 #include "../Operand.h"
+#include "Foreign.h"
 #include "MlirParser.h"
 #include "Rewrites.h"
 #include "epifuse/Dialect/Interface.h"
@@ -19,6 +20,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Verifier.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -55,21 +57,28 @@ static Expected<std::string> readText(const Program &program) {
     return inputError("'" + path +
                       "' is MLIR bytecode; print it as text with mlir-opt");
   bytes.consume_front("\xef\xbb\xbf");
-  std::string text;
+  std::string converted;
   ArrayRef<char> units(bytes.data(), bytes.size());
-  if (!llvm::hasUTF16ByteOrderMark(units))
-    text = bytes;
-  else if (bytes.size() % 2 != 0 ||
-           !llvm::convertUTF16ToUTF8String(units, text))
-    return inputError("'" + path + "' is damaged UTF-16; save it as UTF-8");
-  if (llvm::Error error = checkNesting(path, text))
+  if (llvm::hasUTF16ByteOrderMark(units)) {
+    if (bytes.size() % 2 != 0 ||
+        !llvm::convertUTF16ToUTF8String(units, converted))
+      return inputError("'" + path + "' is damaged UTF-16; save it as UTF-8");
+    bytes = converted;
+  }
+  if (llvm::Error error = checkNesting(path, bytes))
     return error;
-  return text;
+  return respellOps(bytes);
 }
 
 /// Replaces the parser's advice on an unknown dialect, which is for developers
 /// of tools, with ours.
 static std::string adviseOnDialect(StringRef message, StringRef text) {
+  bool isFromIree = text.contains("!hal.") || text.contains("util.");
+  if (isFromIree && message.contains("' is unknown"))
+    return (message.split('\n').first.split(" (tried").first +
+            "; of IREE's ops, only those of iree-compile --compile-to=input "
+            "that neither write to an argument nor keep state are supported")
+        .str();
   if (!message.contains("unregistered dialect") &&
       !message.contains("not found for custom op") &&
       !message.contains("tosa."))
@@ -77,7 +86,8 @@ static std::string adviseOnDialect(StringRef message, StringRef text) {
   StringRef advice = "lower it to linalg, tensor, arith and math first";
   if (text.contains("!torch."))
     advice = "lower torch to linalg first, with torch-mlir's "
-             "output_type=\"linalg-on-tensors\"";
+             "output_type=\"linalg-on-tensors\" or with iree-compile "
+             "--compile-to=input";
   else if (text.contains("tosa."))
     advice = "lower tosa to linalg first, with mlir-opt "
              "--pass-pipeline='builtin.module(func.func(tosa-to-linalg-named,"
@@ -310,16 +320,21 @@ static std::optional<int64_t> fixSize(func::FuncOp function,
 
 static LogicalResult rewriteExportedForms(func::FuncOp function,
                                           ArrayRef<Operand> operands) {
+  foldSizeLists(function);
+  foldSliceClamps(function);
   simplifySizeTests(function);
+  separateCounts(function);
   dropUnusedWork(function);
   if (failed(rewriteWindows(function, [&](Value array, unsigned axis) {
         return fixSize(function, operands, array, axis);
       })))
     return failure();
   decomposeOps(function);
+  spellOutMath(function);
   replaceUnstorableTypes(function);
   dropUnusedWork(function);
-  return success();
+  // Sizes that have become static may show that the file contradicts itself.
+  return verify(function);
 }
 
 ImportedModule readMlirFunction(const Program &program, MLIRContext &context) {

@@ -10,6 +10,12 @@
 
 namespace epifuse {
 
+class ArrayBuilder;
+
+/// Rounds or widens the floats of `array` to `type`.
+mlir::Value convertFloats(ArrayBuilder &arrays, mlir::Value array,
+                          mlir::Type type);
+
 /// Makes an axis of an array static, if the user has said how long it is.
 using SizeFixer = llvm::function_ref<std::optional<int64_t>(mlir::Value array,
                                                             unsigned axis)>;
@@ -19,19 +25,33 @@ using SizeFixer = llvm::function_ref<std::optional<int64_t>(mlir::Value array,
 mlir::LogicalResult rewriteWindows(mlir::func::FuncOp function,
                                    SizeFixer fixSize);
 
-/// Spells out linalg.softmax, tensor.pad, tensor.reshape, slices that drop axes
+/// Spells out linalg.softmax, tensor.pad, tensor.reshape, tensor.from_elements
 /// and insertions into a fill, with the ops that ArrayBuilder makes.
 void decomposeOps(mlir::func::FuncOp function);
+
+/// Replaces math.atan, log2 and their like by formulas.
+void spellOutMath(mlir::func::FuncOp function);
+
+/// torch-mlir's adaptive pools write the size of each window as a second
+/// result, once for each image and channel. That becomes an op of its own.
+void separateCounts(mlir::func::FuncOp function);
 
 /// Removes what no result needs, down to single results of a linalg.generic.
 void dropUnusedWork(mlir::func::FuncOp function);
 
+/// Computes in scalars what the file computes in small tensors of sizes.
+void foldSizeLists(mlir::func::FuncOp function);
+
+/// Decides the minima, maxima and tests that keep a slice within its array.
+void foldSliceClamps(mlir::func::FuncOp function);
+
 /// Decides the tests that exporters make of sizes: whether one is negative, and
-/// whether one is 1 where that makes no difference.
+/// whether one is 1 where that makes no difference. A size that is scaled in
+/// floats is scaled in integers.
 void simplifySizeTests(mlir::func::FuncOp function);
 
-/// Replaces the f64 in which torch-mlir compares floats and takes variances,
-/// and the i1 in which it reduces masks.
+/// Replaces the f64 in which torch-mlir compares floats, divides integers and
+/// takes variances, and the arrays of i1 that would have to be in memory.
 void replaceUnstorableTypes(mlir::func::FuncOp function);
 
 } // namespace epifuse

@@ -1,7 +1,11 @@
+#include "../ArrayBuilder.h"
 #include "Rewrites.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/BitVector.h"
 
@@ -76,6 +80,60 @@ static void dropUnusedOutputs(linalg::GenericOp op) {
   op.erase();
 }
 
+/// Computes by itself a result that is only a function of its own position.
+static void generateApart(linalg::GenericOp op, OpResult result) {
+  Block *body = op.getBody();
+  AffineMap map = op.getIndexingMapMatchingResult(result);
+  Value element = body->back().getOperand(result.getResultNumber());
+  SetVector<Value> needed;
+  needed.insert(element);
+  auto axisOf = [&](linalg::IndexOp index) {
+    return map.getResultPosition(
+        getAffineDimExpr(index.getDim(), op.getContext()));
+  };
+  for (size_t next = 0; next < needed.size(); ++next) {
+    Value value = needed[next];
+    if (value.getParentBlock() != body)
+      continue;
+    Operation *producer = value.getDefiningOp();
+    auto index = dyn_cast_if_present<linalg::IndexOp>(producer);
+    if (!producer ||
+        (index ? !axisOf(index)
+               : !isa<arith::ArithDialect>(producer->getDialect())))
+      return;
+    needed.insert_range(producer->getOperands());
+  }
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  ArrayBuilder arrays(b);
+  result.replaceAllUsesWith(
+      arrays.generate(arrays.sizesOf(op.getOutputs()[result.getResultNumber()]),
+                      [&](ImplicitLocOpBuilder &scalars, ValueRange at) {
+                        IRMapping copies;
+                        for (Operation &inner : *body) {
+                          if (llvm::none_of(inner.getResults(), [&](Value own) {
+                                return needed.contains(own);
+                              }))
+                            continue;
+                          if (auto index = dyn_cast<linalg::IndexOp>(inner))
+                            copies.map(index, at[*axisOf(index)]);
+                          else
+                            scalars.clone(inner, copies);
+                        }
+                        return copies.lookupOrDefault(element);
+                      }));
+}
+
+void separateCounts(func::FuncOp function) {
+  for (auto op :
+       llvm::to_vector(function.front().getOps<linalg::GenericOp>())) {
+    for (OpResult result : op->getResults())
+      if (AffineMap map = op.getIndexingMapMatchingResult(result);
+          map.isProjectedPermutation() &&
+          map.getNumResults() < op.getNumParallelLoops())
+        generateApart(op, result);
+  }
+}
+
 void dropUnusedWork(func::FuncOp function) {
   for (Operation &op :
        llvm::make_early_inc_range(llvm::reverse(function.front()))) {
@@ -98,7 +156,9 @@ public:
 private:
   /// What `op` is equal to, or null.
   Value simplify(Operation *op);
+  Value scaleInIntegers(arith::FPToSIOp op);
   bool isNatural(Value value) const;
+  void noteNatural(Value value);
 
   DenseSet<Value> naturals;
   DenseMap<std::pair<Value, int64_t>, Value> sizes;
@@ -112,6 +172,53 @@ bool SizeSimplifier::isNatural(Value value) const {
           number.isNonNegative());
 }
 
+void SizeSimplifier::noteNatural(Value value) {
+  naturals.insert(value);
+  if (auto cast = value.getDefiningOp<arith::IndexCastOp>();
+      cast && (cast.getType().isIndex() || cast.getType().isInteger(64)))
+    naturals.insert(cast.getIn());
+}
+
+/// `i64(floor(f32(n) * 1.5))`, as the size of a resized image, is `n * 3 / 2`
+/// as long as a float holds the product.
+Value SizeSimplifier::scaleInIntegers(arith::FPToSIOp op) {
+  constexpr int64_t kLastExact = 1 << 24;
+  constexpr int64_t kFinestDivisor = 256;
+  Value scaled = op.getIn();
+  if (auto floor = scaled.getDefiningOp<math::FloorOp>())
+    scaled = floor.getOperand();
+  auto product = scaled.getDefiningOp<arith::MulFOp>();
+  auto source =
+      product ? product.getLhs().getDefiningOp<arith::SIToFPOp>() : nullptr;
+  FloatAttr scale;
+  if (!source || !isNatural(source.getIn()) || !op.getType().isInteger(64) ||
+      source.getIn().getType() != op.getType() ||
+      source.getType().getIntOrFloatBitWidth() < 32 ||
+      !matchPattern(product.getRhs(), m_Constant(&scale)))
+    return {};
+  double factor = scale.getValueAsDouble();
+  int64_t divisor = 1;
+  for (; factor != std::floor(factor) && divisor < kFinestDivisor; divisor *= 2)
+    factor *= 2;
+  if (factor != std::floor(factor) || factor < 1 || factor > kLastExact)
+    return {};
+
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto number = [&](int64_t value) -> Value {
+    return arith::ConstantIntOp::create(b, op.getType(), value);
+  };
+  auto whole = static_cast<int64_t>(factor);
+  cf::AssertOp::create(b,
+                       arith::CmpIOp::create(b, Predicate::sle, source.getIn(),
+                                             number(kLastExact / whole)),
+                       "a size that is scaled in floats must stay exact");
+  Value result = b.createOrFold<arith::FloorDivSIOp>(
+      b.createOrFold<arith::MulIOp>(source.getIn(), number(whole)),
+      number(divisor));
+  naturals.insert(result);
+  return result;
+}
+
 Value SizeSimplifier::simplify(Operation *op) {
   OpBuilder builder(op);
   if (auto dim = dyn_cast<tensor::DimOp>(op); dim && dim.getConstantIndex()) {
@@ -123,6 +230,9 @@ Value SizeSimplifier::simplify(Operation *op) {
   }
   if (!isa<arith::ArithDialect>(op->getDialect()) || isa<arith::ConstantOp>(op))
     return {};
+  if (auto rounding = dyn_cast<arith::FPToSIOp>(op))
+    if (Value scaled = scaleInIntegers(rounding))
+      return scaled;
   // Upstream keeps a round trip through i64, since an index might be wider.
   if (isa<arith::IndexCastOp>(op) && op->getResult(0).getType().isIndex())
     if (auto cast = op->getOperand(0).getDefiningOp<arith::IndexCastOp>();
@@ -145,6 +255,9 @@ Value SizeSimplifier::simplify(Operation *op) {
 }
 
 void SizeSimplifier::visit(Operation *op) {
+  if (isa<tensor::EmptyOp>(op))
+    for (Value size : op->getOperands())
+      noteNatural(size);
   if (op->getNumResults() != 1 || !op->getResult(0).getType().isIntOrIndex())
     return;
   Value result = op->getResult(0);
@@ -157,7 +270,7 @@ void SizeSimplifier::visit(Operation *op) {
   if (isa<tensor::DimOp>(op) ||
       (isWide &&
        isa<arith::AddIOp, arith::MulIOp, arith::MinSIOp, arith::MaxSIOp,
-           arith::IndexCastOp>(op) &&
+           arith::DivSIOp, arith::FloorDivSIOp, arith::IndexCastOp>(op) &&
        llvm::all_of(op->getOperands(),
                     [&](Value operand) { return isNatural(operand); })))
     naturals.insert(result);

@@ -2,6 +2,7 @@
 #include "Rewrites.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
@@ -138,23 +139,57 @@ static void narrowVariance(linalg::GenericOp rounding) {
       copies.lookup(rounding.getResult(0)));
 }
 
+/// torch-mlir spells `a // b` so. PyTorch itself divides the integers.
+static void divideAsIntegers(arith::FPToSIOp op) {
+  auto floor = op.getIn().getDefiningOp<math::FloorOp>();
+  auto quotient =
+      floor ? floor.getOperand().getDefiningOp<arith::DivFOp>() : nullptr;
+  if (!quotient || !quotient.getType().isF64())
+    return;
+  SmallVector<Value, 2> integers;
+  for (Value operand : quotient->getOperands()) {
+    auto conversion = operand.getDefiningOp<arith::SIToFPOp>();
+    if (!conversion || conversion.getIn().getType() != op.getType())
+      return;
+    integers.push_back(conversion.getIn());
+  }
+  IRRewriter(op).replaceOpWithNewOp<arith::FloorDivSIOp>(op, integers[0],
+                                                         integers[1]);
+}
+
+static Value toByte(ImplicitLocOpBuilder &b, ValueRange bit) {
+  return arith::ExtUIOp::create(b, b.getI8Type(), bit[0]);
+}
+
+static Value toBit(ImplicitLocOpBuilder &b, ValueRange byte) {
+  return arith::CmpIOp::create(
+      b, arith::CmpIPredicate::ne, byte[0],
+      arith::ConstantIntOp::create(b, b.getI8Type(), 0));
+}
+
+/// The table of a gather is in memory, and so cannot be of i1.
+static void gatherBytes(tensor::ExtractOp op) {
+  auto loop = dyn_cast<linalg::GenericOp>(op->getParentOp());
+  if (!loop || !op.getType().isInteger(1) || op.getIndices().empty() ||
+      op.getTensor().getParentBlock() == loop.getBody())
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), loop);
+  Value bytes = ArrayBuilder(b).map(op.getTensor(), toByte);
+  b.setInsertionPoint(op);
+  Value byte = tensor::ExtractOp::create(b, bytes, op.getIndices());
+  op.replaceAllUsesWith(toBit(b, byte));
+  op.erase();
+}
+
 /// Gives a reduction to i1, such as `all`, a result of i8.
 static void reduceInBytes(linalg::GenericOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   ArrayBuilder arrays(b);
-  Type byte = b.getI8Type();
-  auto toByte = [&](ImplicitLocOpBuilder &at, ValueRange bit) -> Value {
-    return arith::ExtUIOp::create(at, byte, bit[0]);
-  };
-  auto toBit = [&](ImplicitLocOpBuilder &at, ValueRange number) -> Value {
-    return arith::CmpIOp::create(at, arith::CmpIPredicate::ne, number[0],
-                                 arith::ConstantIntOp::create(at, byte, 0));
-  };
   op.getOutputsMutable().assign(arrays.map(op.getOutputs()[0], toByte));
 
   Block *body = op.getBody();
   BlockArgument carried = body->getArguments().back();
-  carried.setType(byte);
+  carried.setType(b.getI8Type());
   b.setInsertionPointToStart(body);
   Value bit = toBit(b, carried);
   carried.replaceAllUsesExcept(bit, bit.getDefiningOp());
@@ -170,8 +205,25 @@ static void reduceInBytes(linalg::GenericOp op) {
     use->set(bits);
 }
 
+/// An input that only says how long its loops are may have any type.
+static void widenExtents(linalg::GenericOp op) {
+  for (OpOperand *input : op.getDpsInputOperands()) {
+    auto empty = input->get().getDefiningOp<tensor::EmptyOp>();
+    BlockArgument element = op.getMatchingBlockArgument(input);
+    if (!empty || !element.getType().isInteger(1) || !element.use_empty())
+      continue;
+    OpBuilder builder(op);
+    element.setType(builder.getI8Type());
+    input->set(tensor::EmptyOp::create(
+        builder, op.getLoc(), empty.getMixedSizes(), element.getType()));
+  }
+}
+
 void replaceUnstorableTypes(func::FuncOp function) {
   function.walk(compareAsFloats);
+  function.walk(divideAsIntegers);
+  function.walk(widenExtents);
+  function.walk(gatherBytes);
   for (auto op :
        llvm::to_vector(function.front().getOps<linalg::GenericOp>())) {
     if (op.getNumResults() != 1)

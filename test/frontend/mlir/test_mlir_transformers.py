@@ -64,7 +64,7 @@ func.func @f(%x: tensor<?x6xi64>) -> (tensor<?xi64>, tensor<?x2x3xi64>, tensor<?
 RESULTS = """
 func.func @f(%x: tensor<?xf32>) -> (tensor<?xf32>, tensor<?xf32>, tensor<?xf32>) {
   %0 = arith.negf %x : tensor<?xf32>
-  %1 = math.atan %x : tensor<?xf32>
+  %1 = math.cbrt %x : tensor<?xf32>
   %2 = math.absf %x : tensor<?xf32>
   return %0, %1, %2 : tensor<?xf32>, tensor<?xf32>, tensor<?xf32>
 }
@@ -177,7 +177,7 @@ def test_views_of_i64(tmp_path, rng):
 
 def test_results_are_chosen_by_name_or_position(tmp_path, rng):
     program, x = saved(tmp_path, RESULTS), random_array(rng, 9)
-    assert "math.atan" in epifuse("explain", program, status=2).stderr
+    assert "math.cbrt" in epifuse("explain", program, status=2).stderr
     magnitude, negated = run(program, x, options=["--output", "out2", "--output", "0"], results=2)
     assert_same_bits(magnitude, abs(x))
     assert_same_bits(negated, -x)
