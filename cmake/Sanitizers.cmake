@@ -29,7 +29,8 @@ endif()
 # same, but needs a precompiled header of its own.
 function(epifuse_trace_coverage target)
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
-  if(EPIFUSE_SANITIZER STREQUAL "address" AND folder MATCHES "^(lib/Support|lib/Frontend|test/fuzz)")
+  if(EPIFUSE_SANITIZER STREQUAL "address" AND
+     folder MATCHES "^(lib/Support|lib/Frontend|lib/Target|test/fuzz)")
     target_compile_options(${target} PRIVATE
       -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)
   endif()

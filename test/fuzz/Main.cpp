@@ -19,11 +19,15 @@ extern "C" int LLVMFuzzerInitialize(int *argc, char ***argv) {
                  .Case("--npy", fuzz::npy)
                  .Case("--safetensors", fuzz::safetensors)
                  .Case("--onnx", fuzz::onnx)
+                 .Case("--mlir", fuzz::mlirFile)
+                 .Case("--target", fuzz::target)
+                 .Case("--own-output", fuzz::ownOutput)
                  .Case("--packed-header", fuzz::packedHeader)
+                 .Case("--weight-file", fuzz::weightFile)
                  .Default(target);
   if (!target)
-    llvm::reportFatalUsageError("give --expression, --operand, --npy, "
-                                "--safetensors, --onnx or --packed-header");
+    llvm::reportFatalUsageError(
+        "give a fuzzer of docs/testing.md, such as --expression");
   return 0;
 }
 

@@ -2,18 +2,12 @@
 // sees. So buffers lie against unmapped pages, and the verdict and the result
 // are compared with what docs/c-interface.md promises.
 
-#include "Targets.h"
-
-#include "../../lib/Runtime/LinkedKernel.h"
-#include "../../lib/Runtime/ShimBuilder.h"
-#include "epifuse/Runtime/Binding.h"
+#include "Kernels.h"
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Process.h"
 
 #include <cstring>
-#include <sys/mman.h>
 
 using llvm::cantFail;
 using llvm::StringRef;
@@ -74,30 +68,6 @@ struct Header {
 };
 static_assert(sizeof(Header) == 40);
 
-/// Memory with malloc's alignment that starts or ends at an unmapped page.
-class GuardedBuffer {
-public:
-  GuardedBuffer(size_t bytes, bool atEnd) {
-    size_t page = llvm::sys::Process::getPageSizeEstimate();
-    size_t inner = llvm::alignTo(bytes, page);
-    mappedBytes = inner + (2 * page);
-    mapping = static_cast<char *>(mmap(nullptr, mappedBytes, PROT_NONE,
-                                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    require(mprotect(mapping + page, inner, PROT_READ | PROT_WRITE) == 0,
-            "memory cannot be mapped");
-    size_t spare = inner - llvm::alignTo(bytes, alignof(max_align_t));
-    data = {mapping + page + (atEnd ? spare : 0), bytes};
-  }
-  GuardedBuffer(const GuardedBuffer &) = delete;
-  ~GuardedBuffer() { munmap(mapping, mappedBytes); }
-
-  llvm::MutableArrayRef<char> data;
-
-private:
-  char *mapping;
-  size_t mappedBytes;
-};
-
 /// One kernel at some sizes, with operands that stay the same.
 class Call {
 public:
@@ -127,23 +97,7 @@ static std::unique_ptr<LinkedKernel> load(const Subject &subject) {
   cantFail(markPacked(program, "w"));
   CompileOptions options;
   options.plan.maxWorkspace = subject.maxWorkspace;
-  CompiledKernel compiled = cantFail(compile(program, options));
-  std::string shim =
-      cantFail(buildObject(compiled.target, [&](llvm::Module &module) {
-        addShim(module, compiled);
-      }));
-  auto kernel = std::make_unique<LinkedKernel>();
-  kernel->signature = compiled.signature;
-  cantFail(kernel->link(compiled.output.str(), shim));
-  return kernel;
-}
-
-/// Small integers, or floats near 1 or 2^-14, in no simple pattern.
-__attribute__((no_sanitize("address", "coverage", "undefined"))) static void
-fill(char *bytes, size_t count, bool isFloat) {
-  for (size_t index = 0; index < count; ++index)
-    bytes[index] = static_cast<char>((index * 2654435761U >> 13 & 7) |
-                                     (isFloat ? 0x38 : 0));
+  return compileAndLink(program, options);
 }
 
 Call::Call(const LinkedKernel &kernel, llvm::ArrayRef<int64_t> sizes,

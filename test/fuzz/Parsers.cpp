@@ -6,7 +6,9 @@
 #include "epifuse/Frontend/OperandNames.h"
 #include "epifuse/Support/Error.h"
 #include "epifuse/Support/Npy.h"
+#include "epifuse/Support/OwnOutputs.h"
 #include "epifuse/Support/Safetensors.h"
+#include "epifuse/Target/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Verifier.h"
@@ -151,6 +153,27 @@ void safetensors(StringRef input) {
 
 void onnx(StringRef input) {
   checkImport({.source = InputFile(input, ".onnx").path});
+}
+
+void mlirFile(StringRef input) {
+  checkImport({.source = InputFile(input, ".mlir").path});
+}
+
+void target(StringRef input) {
+  TargetOptions options;
+  for (std::string *option :
+       {&options.name, &options.cpu, &options.march, &options.mabi}) {
+    auto [line, rest] = input.split('\n');
+    *option = line;
+    input = rest;
+  }
+  isRefusal(Target::create(options).takeError());
+}
+
+void ownOutput(StringRef input) {
+  require(!isOwnOutput(input) || input.contains("epifuse") ||
+              input.starts_with("EPFS"),
+          "a file without any mark passes for an output");
 }
 
 } // namespace epifuse::fuzz

@@ -15,9 +15,17 @@ void operand(llvm::StringRef input);
 void npy(llvm::StringRef input);
 void safetensors(llvm::StringRef input);
 void onnx(llvm::StringRef input);
+void mlirFile(llvm::StringRef input);
+/// `--target`, `--cpu`, `--march` and `--mabi`, a line each.
+void target(llvm::StringRef input);
+/// A file that an output is about to replace.
+void ownOutput(llvm::StringRef input);
 /// Five bytes that choose a kernel, its sizes and the buffer's place, and then
 /// pairs of a position in the header and the byte to put there.
 void packedHeader(llvm::StringRef input);
+/// A byte that chooses a model, one of flags, and two of a new length. Then two
+/// bytes of a position and the byte to put there, any number of times.
+void weightFile(llvm::StringRef input);
 
 inline void require(bool holds, const char *promise) {
   if (!holds)

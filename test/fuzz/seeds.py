@@ -1,6 +1,8 @@
 """`seeds.py FOLDER` writes each fuzzer's first inputs and its dictionary, and arrays to name."""
 
 import io
+import lzma
+import re
 import sys
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import numpy as np
 from onnx.parser import parse_model
 from safetensors.numpy import save
 
+TESTS = Path(__file__).parents[1]
 VALUES = np.arange(6).reshape(2, 3)
 TYPES = ["f32", "f16", "bf16", "i64", "i32", "i8", "u8", "i4"]
 FUNCTIONS = (
@@ -99,13 +102,55 @@ def packed_header():
     return inputs, [bytes([width, 1 << shift]) for shift in range(8)]
 
 
+def weight_file():
+    cut, summed = 1, 2
+    edits = [[], [4, 0, 2], [8, 0, 1], [20, 0, 7], [40, 0, 1], [70, 0, 9], [0, 4, 255]]
+    starts = [[0, 0, 0], [summed, 0, 0], [cut, 31, 0], [cut | summed, 0, 1], [cut, 0, 128]]
+    inputs = [[model, *start, *edit] for model in range(4) for start in starts for edit in edits]
+    return list(map(bytes, inputs)), [bytes([place, 0]) for place in range(0, 96, 4)]
+
+
+def mlir():
+    files = sorted((TESTS / "frontend/mlir/inputs").rglob("*.mlir"))
+    inputs = [path.read_bytes() for path in files]
+    exported = sorted((TESTS / "frontend/mlir/inputs/exported").glob("*.xz"))
+    inputs += [lzma.decompress(path.read_bytes()) for path in exported]
+    inputs = [text for text in inputs if len(text) < 20000]
+    ops = {op for text in inputs for op in re.findall(rb"\b[a-z_]+\.[a-z_.0-9]+ ", text)}
+    return inputs, [*sorted(ops), *TYPES, *EXTREMES, "?x", "index", "-1", "#map", "floordiv"]
+
+
+def target():
+    inputs = [
+        "host",
+        "x86-64-v3\nznver3",
+        "aarch64-sve\nneoverse-v1",
+        "riscv64\nspacemit-x60",
+        "riscv64\n\nrv64gcv_zvl256b_zvfh_xsmtvdot\nlp64d",
+        "riscv32\n\nrv32imafc_zve32f_zvl128b\nilp32f",
+    ]
+    return inputs, ["_zve64x", "_zvl65536b", "_zicfilp", "2p0", "rva23u64", "native", "+", "lp64"]
+
+
+def own_output():
+    release = TESTS / "release/0.1.0"
+    files = [release / "include/dense.h", release / "stages/dense.riscv64.fused.mlir"]
+    files.append(TESTS / "integrations/onnxruntime/released/fast.so")
+    inputs = [path.read_bytes() for path in files]
+    inputs += ['\t.text\n\t.file\t"epifuse"\n', "; ModuleID = 'epifuse'\n", "EPFS\1"]
+    return inputs, ["epifuse", "epifuse.job", "epifuse_reference", ".comment", "module "]
+
+
 def as_bytes(text):
     return text if isinstance(text, bytes) else text.encode()
 
 
 def write_seeds(folder):
     targets = {"npy": npy_files, "packed-header": packed_header}
-    targets |= {make.__name__: make for make in (expression, operand, safetensors, onnx)}
+    targets |= {"own-output": own_output, "weight-file": weight_file}
+    targets |= {
+        make.__name__: make for make in (expression, operand, safetensors, onnx, mlir, target)
+    }
     for name, make in targets.items():
         inputs, words = make()
         (folder / name).mkdir(parents=True, exist_ok=True)
