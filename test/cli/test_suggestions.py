@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import epifuse as package
-from support import EPIFUSE, epifuse
+from support import EPIFUSE, epifuse, tool
 from support.commands import execute
 from support.graphs import save_graph
 
@@ -115,6 +115,16 @@ def test_accelerate(tmp_path):
         assert "MatMul" not in {
             node.op_type for node in onnx.load("it's a $model-fast.onnx").graph.node
         }
+
+
+def test_tosa_as_bytecode(tmp_path):
+    (tmp_path / "tosa.mlir").write_text("""func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %y = tosa.abs %x : (tensor<4xf32>) -> tensor<4xf32>
+      return %y : tensor<4xf32> }""")
+    tool("mlir-opt", "tosa.mlir", "--emit-bytecode", "-o", "a b.mlir")
+    for path in ("a b.mlir", "a b-text.mlir"):
+        shell(suggested(f"epifuse explain '{path}'", r"\n  (mlir-opt.*)"))
+    assert "math.absf" in epifuse("explain", "a b-text-linalg.mlir").stdout
 
 
 BRANCHES = """(float[3] x, bool[1] "use cache") => (float[3] y) { y = If("use cache") <

@@ -14,6 +14,7 @@
 #include "epifuse/Support/Error.h"
 #include "epifuse/Support/Messages.h"
 #include "epifuse/Support/Nesting.h"
+#include "epifuse/Support/Text.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -23,6 +24,7 @@
 #include "mlir/IR/Verifier.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
 
 using namespace mlir;
 using llvm::Expected;
@@ -47,6 +49,22 @@ static llvm::Error checkNesting(StringRef path, StringRef text) {
   return llvm::Error::success();
 }
 
+/// A line for the shell, which lets `tool` write the file in another `form`.
+static std::string describeConversion(StringRef tool, StringRef path,
+                                      StringRef form) {
+  return "\n  " + tool.str() + " " + quotePath(path) + " -o " +
+         quotePath((llvm::sys::path::stem(path) + "-" + form + ".mlir").str());
+}
+
+static std::string adviseOnTosa(StringRef path) {
+  return "lower tosa to linalg first, with:" +
+         describeConversion(
+             "mlir-opt-22 --pass-pipeline='builtin.module(func.func("
+             "tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor)"
+             ")'",
+             path, "linalg");
+}
+
 static Expected<std::string> readText(const Program &program) {
   StringRef path = program.source;
   Expected<const ProgramFile &> file = openProgramFile(program);
@@ -55,7 +73,8 @@ static Expected<std::string> readText(const Program &program) {
   StringRef bytes = bytesIn(*file->contents);
   if (bytes.starts_with("ML\xefR"))
     return inputError("'" + path +
-                      "' is MLIR bytecode; print it as text with mlir-opt");
+                      "' is MLIR bytecode; print it as text, with:" +
+                      describeConversion("mlir-opt-22", path, "text"));
   bytes.consume_front("\xef\xbb\xbf");
   std::string converted;
   ArrayRef<char> units(bytes.data(), bytes.size());
@@ -72,7 +91,8 @@ static Expected<std::string> readText(const Program &program) {
 
 /// Replaces the parser's advice on an unknown dialect, which is for developers
 /// of tools, with ours.
-static std::string adviseOnDialect(StringRef message, StringRef text) {
+static std::string adviseOnDialect(StringRef message, StringRef text,
+                                   StringRef path) {
   bool isFromIree = text.contains("!hal.") || text.contains("util.");
   if (isFromIree && message.contains("' is unknown"))
     return (message.split('\n').first.split(" (tried").first +
@@ -83,18 +103,17 @@ static std::string adviseOnDialect(StringRef message, StringRef text) {
       !message.contains("not found for custom op") &&
       !message.contains("tosa."))
     return message.str();
-  StringRef advice = "lower it to linalg, tensor, arith and math first";
+  std::string advice = "lower it to linalg, tensor, arith and math first";
   if (text.contains("!torch."))
     advice = "lower torch to linalg first, with torch-mlir's "
              "output_type=\"linalg-on-tensors\" or with iree-compile "
              "--compile-to=input";
   else if (text.contains("tosa."))
-    advice = "lower tosa to linalg first, with mlir-opt "
-             "--pass-pipeline='builtin.module(func.func(tosa-to-linalg-named,"
-             "tosa-to-linalg,tosa-to-arith,tosa-to-tensor))'";
+    advice = adviseOnTosa(path);
   else if (text.contains("stablehlo."))
-    advice = "lower stablehlo to linalg first, with stablehlo-opt "
-             "--stablehlo-legalize-to-linalg";
+    advice = "lower stablehlo to linalg first, with:" +
+             describeConversion("stablehlo-opt --stablehlo-legalize-to-linalg",
+                                path, "linalg");
   StringRef cause = message.split('\n').first.split(". If this is").first;
   return (cause.rtrim() + "; " + advice).str();
 }
@@ -345,7 +364,7 @@ ImportedModule readMlirFunction(const Program &program, MLIRContext &context) {
   DiagnosticCollector diagnostics(context);
   auto file = parseAndVerify(*text, path, context);
   if (!file)
-    return inputError(adviseOnDialect(diagnostics.takeText(), *text));
+    return inputError(adviseOnDialect(diagnostics.takeText(), *text, path));
   func::FuncOp function;
   if (llvm::Error error =
           chooseFunction(*file, path, program.function).moveInto(function))
@@ -369,6 +388,13 @@ ImportedModule readMlirFunction(const Program &program, MLIRContext &context) {
   replaceArithBackports(function);
   if (failed(rewriteExportedForms(function, program.operands)))
     return inputError(diagnostics.takeText());
+  for (Operation &op : function.getOps())
+    if (op.getName().getDialectNamespace() == "tosa" &&
+        !op.hasTrait<OpTrait::ConstantLike>()) {
+      emitError(op.getLoc()) << "'" << op.getName() << "' is not supported; "
+                             << adviseOnTosa(path);
+      return inputError(diagnostics.takeText());
+    }
 
   OwningOpRef<ModuleOp> module = ModuleOp::create(function.getLoc());
   function->remove();

@@ -112,10 +112,6 @@ static LogicalResult refuseUnknownOp(Operation *op) {
               "loop that the map names once, or 0 for a size of 1, and a "
               "result must name exactly the parallel loops";
   }
-  if (op->getName().getDialectNamespace() == "tosa")
-    return refuse(op) << "is not supported; lower tosa to linalg first, with "
-                         "mlir-opt's tosa-to-linalg-named, tosa-to-linalg, "
-                         "tosa-to-arith and tosa-to-tensor";
   return refuse(op)
          << "is not supported; accepted are linalg's products, generic, map, "
             "reduce, fill, copy, broadcast, transpose and elementwise ops, "
