@@ -18,6 +18,7 @@ ONEDNN_HEADER := build/onednn/include/dnnl.h
 ORT_HEADER := build/onnxruntime/include/onnxruntime_c_api.h
 # The first release with each version of the C API that the custom-op library can ask for.
 OLD_ORTS := build/onnxruntime/1.15.0 build/onnxruntime/1.16.0 build/onnxruntime/1.17.0
+LLAMA_SOURCE := build/llama.cpp/source
 BOARD_ORTS := build/onnxruntime/riscv64 build/onnxruntime/arm64
 
 TEST_DOWNLOADS := $(VENV) $(QEMU) $(BOCHS) $(OLD_ORTS) $(BOARD_ORTS)
@@ -29,7 +30,7 @@ ifndef OVERLAP
 .NOTPARALLEL:
 endif
 .PHONY: all accelerate check test test-build sweep fuzz demo firmware style lint bench wheel test-install \
-  configure packages test-packages clean
+  ggml ggml-kernels configure packages test-packages clean
 
 all: configure
 	ninja -C build -j $(JOBS)
@@ -67,6 +68,13 @@ demo: all $(VENV) $(QEMU)
 firmware: all $(VENV)
 	@scripts/install-packages.sh qemu-system-misc
 	$(PYTHON) examples/firmware/run.py
+
+# The plug-in for llama.cpp. It takes LLAMA_CPP=DIR, TARGET=riscv64 and LLAMA_CMAKE_ARGS=WORDS.
+ggml: ggml-kernels
+	scripts/build-ggml.sh $(JOBS) tools
+
+ggml-kernels: configure
+	ninja -C build -j $(JOBS) epifuse-ggml-kernels
 
 # Here and in `make lint`, FILES="a.cpp b.py" checks those files alone.
 style: $(PACKAGE)
@@ -138,6 +146,10 @@ $(VENV): requirements.txt | $(PACKAGE)
 
 $(QEMU):
 	scripts/fetch-qemu.sh build/qemu
+
+$(LLAMA_SOURCE): scripts/fetch-llama-cpp.sh | $(PACKAGE)
+	$< $(PYTHON) $@
+	touch $@
 
 $(BOCHS):
 	scripts/fetch-bochs.sh $@

@@ -153,9 +153,18 @@ static LogicalResult verifyElementTypes(MatmulOp op) {
                            !getElementTypeOrSelf(groups.summaries).isF32()))
     return op.emitOpError("takes scales for i8 by i8 only before the f32 "
                           "summaries of quantized rows");
-  for (Value scale : groups.scales)
-    if (!quantized || !holdsFloats(scale))
+  BlockFormat format = BlockFormat::of(op);
+  if (format != BlockFormat() &&
+      (!groups.summaries || !groups.zeros.empty() || op.getRhs().size() > 1))
+    return op.emitOpError("takes blocks only for quantized rows by one matrix "
+                          "without zero points");
+  for (Value scale : groups.scales) {
+    if (!quantized || (!format.blockDepth && !holdsFloats(scale)))
       return op.emitOpError("takes scales of floats, for quantized weights");
+    if (failed(format.verify(op, statedGroupDepth(op), rhs, op.getRhsUnsigned(),
+                             scale, groups.planes)))
+      return failure();
+  }
   for (Value start : op.getStarts())
     if (holdsFloats(start) == integers)
       return op.emitOpError("needs starts of the same kind as the sums");

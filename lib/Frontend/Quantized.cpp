@@ -123,6 +123,7 @@ Value multiplyQuantized(ArrayBuilder &arrays, Value x,
   Value output = tensor::EmptyOp::create(b, sizes, b.getF32Type());
   return GroupedProductOp::create(
       b, output.getType(), x, weights.values, weights.scales, zeros, output,
+      /*planes=*/ValueRange(), /*summaries=*/Value(),
       b.getAffineMapArrayAttr(maps), static_cast<uint64_t>(weights.group),
       activations == Activations::Quantized, weights.isUnsigned);
 }

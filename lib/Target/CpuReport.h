@@ -97,6 +97,7 @@ static inline struct CpuLeaf readLeaf(unsigned number, unsigned subleaf) {
 }
 
 static inline void readArchitecture(struct CpuReport *report) {
+  enum { HasAvx10 = 1 << 19 };
   uint64_t *words = report->words;
   words[CpuLeaf1Ecx] = readLeaf(1, 0).ecx;
   struct CpuLeaf leaf = readLeaf(7, 0);
@@ -109,7 +110,7 @@ static inline void readArchitecture(struct CpuReport *report) {
     words[CpuLeaf7Sub1Edx] = leaf.edx;
   }
   words[CpuExtendedEcx] = readLeaf(0x80000001, 0).ecx;
-  if (words[CpuLeaf7Sub1Edx] & bit_AVX10)
+  if (words[CpuLeaf7Sub1Edx] & HasAvx10)
     words[CpuAvx10Version] = readLeaf(0x24, 0).ebx & 0xff;
   if (words[CpuLeaf1Ecx] & bit_OSXSAVE) {
     __asm__ volatile("xgetbv" : "=a"(leaf.eax), "=d"(leaf.edx) : "c"(0));

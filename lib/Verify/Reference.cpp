@@ -107,7 +107,8 @@ static void expandWithStrides(memref::ExpandShapeOp op) {
 }
 
 static LogicalResult lowerToLLVM(ModuleOp module, const Signature &signature) {
-  spellOutGroupedProducts(module);
+  if (failed(spellOutGroupedProducts(module)))
+    return failure();
   expandRecurrences(module);
   // Before the passes below, which fold, and would use libm for a constant.
   settleMeaning(module);

@@ -35,6 +35,7 @@ public:
   }
 
 private:
+  using Plane = BlockFormat::Plane;
   using Step = function_ref<Value(Value counter, Value carried)>;
 
   Value index(int64_t value) {
@@ -70,13 +71,59 @@ private:
       auto loop = dyn_cast<AffineDimExpr>(axis);
       at.push_back(loop ? position[loop.getPosition()] : index(0));
     }
-    Scalar element{&b, tensor::ExtractOp::create(b, operand.get(), at)};
+    return widen(tensor::ExtractOp::create(b, operand.get(), at),
+                 op.getIsUnsigned() && &operand != &op.getScalesMutable());
+  }
+
+  Scalar readPlane(Plane plane) {
+    SmallVector<Plane, 4> planes = format.planes();
+    Value row = arith::DivUIOp::create(
+        b, position.end()[-2],
+        index(format.spanOf(plane, op.getGroupDepthAttr().getInt())));
+    Value array = op.getPlanes()[llvm::find(planes, plane) - planes.begin()];
+    return widen(tensor::ExtractOp::create(b, array, {row, position[1]}),
+                 /*isUnsigned=*/false);
+  }
+
+  /// A scale or an offset, from that of the group.
+  Scalar timesBlock(Scalar ofGroup, Plane plane) {
+    return format.blockDepth ? readPlane(plane) * toFloat(ofGroup) : ofGroup;
+  }
+
+  Value readInteger() {
+    auto number = [&](int64_t value) -> Value {
+      return arith::ConstantIntOp::create(b, value, 32);
+    };
+    Value weight = arith::SubIOp::create(
+        b, read(op.getRhsMutable()).value,
+        op.getZeros() ? read(op.getZerosMutable()[0]).value
+                      : number(format.zeroPoint));
+    if (!format.highBits)
+      return weight;
+    Value i = arith::RemUIOp::create(
+        b, arith::IndexCastOp::create(b, b.getI32Type(), position.end()[-2]),
+        number(32 / format.highBits));
+    Value place = arith::AddIOp::create(
+        b,
+        arith::MulIOp::create(b, arith::RemUIOp::create(b, i, number(4)),
+                              number(CHAR_BIT)),
+        arith::MulIOp::create(b, arith::DivUIOp::create(b, i, number(4)),
+                              number(format.highBits)));
+    Value high = arith::RemUIOp::create(
+        b, arith::ShRUIOp::create(b, readPlane(Plane::High).value, place),
+        number(int64_t{1} << format.highBits));
+    return arith::AddIOp::create(b, weight,
+                                 arith::MulIOp::create(b, high, number(16)));
+  }
+
+  Scalar widen(Value value, bool isUnsigned) {
+    Scalar element{&b, value};
     Type type = element.value.getType();
     if (type.getIntOrFloatBitWidth() == 32)
       return element;
     if (type.isFloat())
       return element.build<arith::ExtFOp>(b.getF32Type(), element.value);
-    if (op.getIsUnsigned())
+    if (isUnsigned)
       return element.build<arith::ExtUIOp>(b.getI32Type(), element.value);
     return element.build<arith::ExtSIOp>(b.getI32Type(), element.value);
   }
@@ -98,26 +145,36 @@ private:
                 })};
     Scalar factor = 127.0F / most;
     Value zero = arith::ConstantIntOp::create(b, 0, 32);
-    Value total = overGroup(begin, zero, [&](Value sum) -> Value {
+    auto readRounded = [&]() -> Value {
       Scalar scaled = read(op.getLhsMutable()) * factor;
       scaled = select(equals(scaled, scaled), scaled, 0.0F);
       scaled = select(scaled < -127.0F, -127.0F, scaled);
       scaled = select(scaled > 127.0F, 127.0F, scaled);
-      Value rounded = arith::FPToSIOp::create(
+      return arith::FPToSIOp::create(
           b, b.getI32Type(), math::RoundEvenOp::create(b, scaled.value));
-      Value weight = read(op.getRhsMutable()).value;
-      if (op.getZeros())
-        weight = arith::SubIOp::create(b, weight,
-                                       read(op.getZerosMutable()[0]).value);
-      return arith::AddIOp::create(b, sum,
-                                   arith::MulIOp::create(b, rounded, weight));
+    };
+    auto sumOf = [&](function_ref<Value()> term) {
+      return toFloat(Scalar{&b, overGroup(begin, zero, [&](Value sum) -> Value {
+                              return arith::AddIOp::create(b, sum, term());
+                            })});
+    };
+    Scalar products = sumOf([&]() -> Value {
+      Value rounded = readRounded();
+      return arith::MulIOp::create(b, rounded, readInteger());
     });
-    Scalar scale = most / 127.0F * read(op.getScalesMutable());
-    return fma(scale, toFloat(Scalar{&b, total}), Scalar{&b, start}).value;
+    position.end()[-2] = begin;
+    Scalar ofRow = most / 127.0F;
+    Scalar scale = timesBlock(read(op.getScalesMutable()), Plane::BlockScales);
+    Scalar sum = fma(ofRow * scale, products, Scalar{&b, start});
+    if (!format.hasOffsets)
+      return sum.value;
+    Scalar offset = timesBlock(readPlane(Plane::Offsets), Plane::BlockOffsets);
+    return fma(ofRow * sumOf(readRounded), offset, sum).value;
   }
 
   ImplicitLocOpBuilder &b;
   GroupedProductOp op;
+  BlockFormat format = BlockFormat::of(op);
   SmallVector<AffineMap> maps;
   Value depth;
   Value groupDepth;
@@ -156,6 +213,17 @@ static void spellOut(GroupedProductOp op) {
   op.erase();
 }
 
-void spellOutGroupedProducts(ModuleOp module) { module.walk(spellOut); }
+LogicalResult spellOutGroupedProducts(ModuleOp module) {
+  WalkResult walk = module.walk([](Operation *op) -> WalkResult {
+    auto product = dyn_cast<GroupedProductOp>(op);
+    if (isa<QuantizeOp>(op) || (product && product.getSummaries()))
+      return op->emitOpError("has no reference where rows are quantized apart "
+                             "from their product");
+    if (product)
+      spellOut(product);
+    return success();
+  });
+  return failure(walk.wasInterrupted());
+}
 
 } // namespace epifuse

@@ -6,7 +6,7 @@
 namespace epifuse {
 
 /// Replaces each epifuse.grouped_product by its definition, in scalar loops.
-void spellOutGroupedProducts(mlir::ModuleOp module);
+mlir::LogicalResult spellOutGroupedProducts(mlir::ModuleOp module);
 
 } // namespace epifuse
 

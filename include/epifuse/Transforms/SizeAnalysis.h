@@ -81,6 +81,7 @@ private:
   void visitScalarOp(mlir::Operation *op);
   bool visitTensorOp(mlir::Operation *op);
   void visitLoops(mlir::Operation *op, llvm::ArrayRef<mlir::AffineMap> maps);
+  void visitWholeGroups(mlir::Operation *op);
   void visitReshape(mlir::Operation *op);
   void visitConcat(mlir::Operation *op);
   bool visitBroadcastTest(mlir::scf::IfOp op);

@@ -13,7 +13,8 @@ namespace epifuse {
 /// Between two arrays in scratch memory, so that each starts on a cache line.
 static constexpr int64_t kGap = kCacheLine;
 
-/// The operands that tiles read in panels: the weights, scales and zero points.
+/// The operands that tiles read in panels: the weights, scales, zero points and
+/// planes.
 static SmallVector<OpOperand *> panelOperandsOf(MatmulOp op) {
   SmallVector<OpOperand *> operands(
       llvm::make_pointer_range(op.getRhsMutable()));
@@ -22,18 +23,29 @@ static SmallVector<OpOperand *> panelOperandsOf(MatmulOp op) {
   return operands;
 }
 
+/// The rows of the array at `number` among those after the weights.
+static Index rowsOfScales(MatmulOp op, size_t number, Index depth,
+                          Index groups) {
+  BlockFormat format = BlockFormat::of(op);
+  if (number == 0 || format.planes().empty())
+    return groups;
+  return ceilDiv(
+      depth, format.spanOf(format.planes()[number - 1], statedGroupDepth(op)));
+}
+
 /// What one column of a block takes of the scratch memory.
 static Index bytesOfColumn(MatmulOp op, Index depth, Index groups) {
   Multiplication multiplication = Multiplication::of(op);
   Index bytes = 0;
-  for (OpOperand *operand : panelOperandsOf(op)) {
+  for (auto [number, operand] : llvm::enumerate(panelOperandsOf(op))) {
     if (takesPanels(*operand) && isPackedAhead(operand->get()))
       continue;
-    bytes =
-        bytes + (op.isScale(*operand)
-                     ? groups * bytesOf(getElementTypeOrSelf(operand->get()))
-                     : ceilDiv(depth, multiplication.storedDepth()) *
-                           bytesOf(multiplication.storedType()));
+    bytes = bytes + (op.isScale(*operand)
+                         ? rowsOfScales(op, number - op.getRhs().size(), depth,
+                                        groups) *
+                               bytesOf(getElementTypeOrSelf(operand->get()))
+                         : ceilDiv(depth, multiplication.storedDepth()) *
+                               bytesOf(multiplication.storedType()));
   }
   return bytes;
 }
@@ -135,9 +147,11 @@ private:
     block.scaleGroups = valuesOf(b, {0, groupDepth});
     for (auto [matrix, width] : llvm::zip(matrices.rhs, matrices.packedWidths))
       block.rhs.push_back(panelsOf(matrix, width, columns, elements, true));
-    for (auto [array, width] : llvm::zip(matrices.scales, matrices.scaleWidths))
-      block.scalePanels.push_back(
-          panelsOf(array, width, columns, groups, false));
+    for (auto [number, array, width] :
+         llvm::enumerate(matrices.scales, matrices.scaleWidths))
+      block.scalePanels.push_back(panelsOf(
+          array, width, columns,
+          rowsOfScales(product.op, number, shape.depth, groups), false));
     block.arrays = matrices.arrays.map([&](Value array) {
       return slice(b, array, {0, columns.start},
                    {sizeOf(b, array, 0), columns.size});

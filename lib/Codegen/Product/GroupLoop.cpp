@@ -24,8 +24,8 @@ bool sumsGroupsInShorts(const Multiplication &multiplication,
                         const InstructionSet &machine, int64_t groupDepth,
                         bool hasZeros) {
   return multiplication.updateDepth() == 1 &&
-         multiplication.microKernel().updatesInShorts(multiplication.rhs,
-                                                      machine) > 0 &&
+         multiplication.microKernel().updatesInShorts(
+             multiplication.weightBits(), machine) > 0 &&
          multiplication.rhs.isInteger(4) && !multiplication.rhsUnsigned &&
          !hasZeros && groupDepth > 0 && kChunk % groupDepth == 0 &&
          groupDepth % multiplication.storedDepth() == 0;
@@ -41,7 +41,8 @@ public:
         rows(loop.rows.size()), across(loop.panels.size() * loop.masks.size()),
         storedDepth(multiplier.storedDepth()),
         updateDepth(multiplier.updateDepth()),
-        inShorts(kernel.updatesInShorts(multiplier.rhs, vectors.machine())),
+        inShorts(
+            kernel.updatesInShorts(multiplier.weightBits(), vectors.machine())),
         isPipelined(schedule.pipelineLmul) {}
 
   Values emit(Values sums) {
@@ -61,16 +62,19 @@ public:
         return addWholeGroup(group, known, chunk, so);
       });
     }
-    sums = emitFor(b, whole, ceilDiv(loop.depth, loop.groupDepth), 1, sums,
-                   [&](Index group, ValueRange so) {
-                     return scaleAndAdd(group, sumAnyGroup(group), so);
-                   });
+    if (loop.planes.empty())
+      sums = emitFor(b, whole, ceilDiv(loop.depth, loop.groupDepth), 1, sums,
+                     [&](Index group, ValueRange so) {
+                       return scaleAndAdd(group, sumAnyGroup(group), so);
+                     });
     if (parked)
       sums.back() = unpark();
     return sums;
   }
 
 private:
+  using Plane = BlockFormat::Plane;
+
   /// Keeps the last sum on the stack, which LLVM does at three times the cost.
   void park(Value sum) {
     if (!parked) {
@@ -121,9 +125,29 @@ private:
     return Values(rows * across, vectors.zero(b.getI32Type()));
   }
 
+  /// A column's vector of `plane` for the value `k`.
+  Value loadPlane(Plane plane, Index k, size_t column) {
+    SmallVector<Plane, 4> planes = multiplier.blocks.planes();
+    int64_t span = multiplier.blocks.spanOf(plane, *loop.groupDepth.constant());
+    return loadVector(loop.planes[llvm::find(planes, plane) - planes.begin()],
+                      k / span, column);
+  }
+
+  /// The f32 scales or offsets of a group, from what is `stored` for it.
+  Value toFloats(Value stored, Plane ofBlocks, Index group, size_t column) {
+    auto widen = [&](Value floats) {
+      return MicroKernel::widenToF32(multiplier, floats, maskOf(column));
+    };
+    if (!multiplier.blocks.blockDepth)
+      return widen(stored);
+    return arith::MulFOp::create(
+        b, widen(loadPlane(ofBlocks, group * loop.groupDepth, column)),
+        castTo<arith::SIToFPOp>(b, stored, b.getF32Type()));
+  }
+
   Value loadScales(Index group, size_t column) {
-    return MicroKernel::widenToF32(
-        multiplier, loadVector(loop.scales, group, column), maskOf(column));
+    return toFloats(loadVector(loop.scales, group, column), Plane::BlockScales,
+                    group, column);
   }
 
   Values addWholeGroup(Index group, int64_t depth, int64_t chunk,
@@ -161,8 +185,9 @@ private:
     Values shorts;
     for (Value start : starts)
       shorts.append(across, vectors.splat(start));
-    return scaleAndAdd(group, addRun(panels, lefts, depth, shorts, true), sums,
-                       scales);
+    return scaleAndAdd(
+        group, addRun(group * depth, panels, lefts, depth, shorts, true), sums,
+        scales);
   }
 
   /// In chunks, then in stored elements, and the rest value by value.
@@ -228,12 +253,12 @@ private:
   /// elements, to `sums`. Those may be null, for zeros.
   Values addRun(Index k, int64_t depth, ValueRange sums) {
     Values panels = rowsFrom(loop.panels, k / storedDepth);
-    return addRun(panels, rowsFrom(loop.rows, k), depth, sums, false);
+    return addRun(k, panels, rowsFrom(loop.rows, k), depth, sums, false);
   }
 
   /// Sums that `areShorts` are never widened.
-  Values addRun(const Values &panels, ArrayRef<Value> lefts, int64_t depth,
-                Values sums, bool areShorts) {
+  Values addRun(Index k, const Values &panels, ArrayRef<Value> lefts,
+                int64_t depth, Values sums, bool areShorts) {
     int64_t updates = depth / updateDepth;
     int64_t parts = storedDepth / updateDepth;
     // Four streams keep the memory busy by themselves.
@@ -266,11 +291,20 @@ private:
                              : loadVector(panels, element, column);
       return vector;
     };
+    Values high(across);
     auto workingOf = [&](int64_t update, size_t column) {
       Value &vector = working[update][column];
-      if (!vector)
-        vector =
-            multiplier.unpack(storedOf(update / parts, column), update % parts);
+      if (vector)
+        return vector;
+      vector =
+          multiplier.unpack(storedOf(update / parts, column), update % parts);
+      if (!multiplier.blocks.highBits)
+        return vector;
+      int64_t inWord =
+          update % (multiplier.blocks.spanOf(Plane::High, 0) / updateDepth);
+      if (inWord == 0)
+        high[column] = loadPlane(Plane::High, k + update * updateDepth, column);
+      vector = multiplier.addHighBits(vector, high[column], inWord);
       return vector;
     };
     auto leftOf = [&](int64_t update, size_t row) {
@@ -320,6 +354,17 @@ private:
     return widens ? sums : running;
   }
 
+  /// Of the values that a row's bytes in a group stand for.
+  Value sumOfRow(size_t row, Index group, Value scale) {
+    Value sum = loadSummary(row, group, 1, b.getI32Type());
+    if (!vectors.machine().scalarMultiplier) {
+      sum = vectors.splat(sum);
+      scale = vectors.splat(scale);
+    }
+    return arith::MulFOp::create(
+        b, scale, castTo<arith::SIToFPOp>(b, sum, b.getF32Type()));
+  }
+
   /// `loaded` has the scales, unless it is empty.
   Values scaleAndAdd(Index group, ArrayRef<Value> integers, Values sums,
                      ArrayRef<Value> loaded = {}) {
@@ -332,6 +377,11 @@ private:
     for (size_t column = 0; column < across; ++column) {
       Value scales =
           loaded.empty() ? loadScales(group, column) : loaded[column];
+      Value offsets;
+      if (multiplier.blocks.hasOffsets)
+        offsets =
+            toFloats(loadPlane(Plane::Offsets, group * loop.groupDepth, column),
+                     Plane::BlockOffsets, group, column);
       Value zeros;
       if (!loop.zeros.empty())
         zeros = apply<arith::AddIOp>(
@@ -359,6 +409,9 @@ private:
         sum =
             vectors.multiplyAdd(factor, castTo<arith::SIToFPOp>(b, total, f32),
                                 sum, maskOf(column));
+        if (offsets)
+          sum = vectors.multiplyAdd(sumOfRow(row, group, rowScales[row]),
+                                    offsets, sum, maskOf(column));
         if (isParked)
           park(sum);
         else

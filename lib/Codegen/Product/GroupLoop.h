@@ -21,6 +21,8 @@ struct GroupLoop {
   Values panels;
   Values scales;
   Values zeros;
+  /// Such views of each plane of a BlockFormat.
+  llvm::SmallVector<Values, 4> planes;
   /// The mask, or null, of each vector across a panel.
   Values masks;
   Index depth = 0;

@@ -229,9 +229,10 @@ struct SmallByteQuads final : MixedByteQuads {
   }
 
   bool takesUnsignedWeights() const override { return false; }
-  /// A lane gets two products an update, of 127 and either 15 or 128.
-  int64_t updatesInShorts(Type rhs, const InstructionSet &) const override {
-    return rhs.isInteger(4) ? 8 : 1;
+  /// A lane gets two products an update, of 127 and at most 128.
+  int64_t updatesInShorts(int64_t weightBits,
+                          const InstructionSet &) const override {
+    return std::max(128 >> weightBits, 1);
   }
   /// The sign of a whole byte of weights moves to the left value, which is
   /// never -128.
@@ -345,16 +346,16 @@ struct WideningShorts final : MicroKernel {
 
   bool sumsGroups() const override { return true; }
   /// RVV multiplies bytes into i16, at twice the rate of i16 into i32.
-  int64_t updatesInShorts(Type rhs,
+  int64_t updatesInShorts(int64_t weightBits,
                           const InstructionSet &machine) const override {
     if (machine.masking != Masking::Length)
       return 0;
-    return rhs.isInteger(4) ? 16 : 2;
+    return std::max(256 >> weightBits, 2);
   }
   Value addProducts(const Multiplier &context, Value left, Value weights,
                     Value sum, Value mask) const override {
     Emitter &b = context.b;
-    if (!updatesInShorts(context.rhs, context.vectors.machine()))
+    if (!updatesInShorts(context.weightBits(), context.vectors.machine()))
       return accumulate(context, extendTo(b, left, b.getI32Type()), weights,
                         orZeros(context, sum), mask);
     Type shorts = context.vectors.typeOf(b.getI16Type());
@@ -406,9 +407,10 @@ const MicroKernel &MicroKernel::of(Instruction instruction) {
   });
 }
 
-const MicroKernel &MicroKernel::chooseForGroups(const Target &target) {
+const MicroKernel &MicroKernel::chooseForGroups(const Target &target,
+                                                bool hasHighBits) {
   return **llvm::find_if(allMicroKernels(), [&](const MicroKernel *kernel) {
-    return kernel->sumsGroups() &&
+    return kernel->sumsGroups() && !(hasHighBits && kernel->asMatrixKernel()) &&
            (kernel->isOnEveryTarget() || target.find(kernel->instruction()));
   });
 }

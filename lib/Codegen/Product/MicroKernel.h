@@ -30,8 +30,9 @@ public:
                                    const Target &target, bool reassociate,
                                    llvm::function_ref<bool()> hasSmallWeights);
 
-  /// The same for quantized rows, whatever the weights.
-  static const MicroKernel &chooseForGroups(const Target &target);
+  /// The same for quantized rows. No matrix instruction takes high bits.
+  static const MicroKernel &chooseForGroups(const Target &target,
+                                            bool hasHighBits);
 
   /// Floats of any type as f32, exactly. Masked lanes are unspecified.
   static mlir::Value widenToF32(const Multiplier &context, mlir::Value floats,
@@ -90,14 +91,15 @@ public:
                                  mlir::Value mask) const = 0;
 
   // With quantized rows, the left values lie from -127 to 127, and the weights
-  // are signed bytes or nibbles from 0 to 15. These serve that K loop.
+  // are signed bytes, or unsigned with four to six bits. These serve that K
+  // loop.
 
   virtual bool sumsGroups() const { return false; }
   /// Whether it takes bytes of weights with 128 added.
   virtual bool takesUnsignedWeights() const { return false; }
   /// The updates whose products are sure to fit the i16 sums of `addProducts`,
   /// or 0 if those sums are i32.
-  virtual int64_t updatesInShorts(mlir::Type rhs,
+  virtual int64_t updatesInShorts(int64_t weightBits,
                                   const InstructionSet &machine) const {
     return 0;
   }

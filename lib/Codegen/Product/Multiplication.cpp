@@ -1,7 +1,6 @@
 #include "Multiplication.h"
 
 #include "epifuse/Dialect/Loops.h"
-#include "epifuse/Dialect/QuantizedOps.h"
 #include "epifuse/Dialect/WindowOps.h"
 #include "epifuse/Weights/PackedLayout.h"
 #include "mlir/IR/Builders.h"
@@ -30,11 +29,14 @@ Multiplication Multiplication::choose(MatmulOp op, const Target &target,
                                       bool reassociate) {
   Type lhs = getElementTypeOrSelf(op.getLhs());
   Type rhs = getElementTypeOrSelf(op.getRhs().front());
-  if (sumsGroups(op))
-    return {.instruction = MicroKernel::chooseForGroups(target).instruction(),
+  if (BlockFormat blocks = BlockFormat::of(op); sumsGroups(op))
+    return {.instruction =
+                MicroKernel::chooseForGroups(target, blocks.highBits > 0)
+                    .instruction(),
             .lhs = lhs,
             .rhs = rhs,
-            .rhsUnsigned = op.getRhsUnsigned()};
+            .rhsUnsigned = op.getRhsUnsigned(),
+            .blocks = blocks};
   const MicroKernel &kernel =
       MicroKernel::choose(lhs, rhs, target, reassociate, [&] {
         return llvm::all_of(op.getRhs(), [&](Value weights) {
@@ -61,10 +63,12 @@ Multiplication Multiplication::of(Operation *op) {
           .lhsUnsigned = recorded.getLhsUnsigned(),
           .rhsUnsigned = recorded.getRhsUnsigned(),
           .convertsLeft = recorded.getConvertsLeft(),
-          .gathersLeft = gathersLeft};
+          .gathersLeft = gathersLeft,
+          .blocks = BlockFormat::of(op)};
 }
 
 void Multiplication::recordOn(Operation *op) const {
+  blocks.recordOn(op);
   if (isAllF32())
     op->removeAttr(kMultiplicationAttr);
   else
@@ -91,7 +95,7 @@ int64_t Multiplication::storedDepth() const {
 
 int32_t Multiplication::weightBias() const {
   if (rhs.isInteger(4))
-    return rhsUnsigned ? 0 : kNibbleBias;
+    return rhsUnsigned ? static_cast<int32_t>(blocks.zeroPoint) : kNibbleBias;
   return rhsShift() + (microKernel().takesUnsignedWeights() ? 128 : 0);
 }
 

@@ -10,7 +10,7 @@
 #define EPIFUSE_LIB_CODEGEN_PRODUCT_MULTIPLICATION_H
 
 #include "MicroKernel.h"
-#include "epifuse/Dialect/EpifuseOps.h"
+#include "epifuse/Dialect/QuantizedOps.h"
 
 namespace epifuse {
 
@@ -25,6 +25,7 @@ struct Multiplication {
   bool convertsLeft = false;
   /// Whether the left matrix is the windows of an image.
   bool gathersLeft = false;
+  BlockFormat blocks = {};
 
   static Multiplication choose(MatmulOp op, const Target &target,
                                bool reassociate);
@@ -75,6 +76,9 @@ struct Multiplication {
   int32_t lhsShift() const { return microKernel().lhsShift(lhsUnsigned); }
   int32_t rhsShift() const {
     return rhsUnsigned && !rhs.isInteger(4) ? -128 : 0;
+  }
+  int64_t weightBits() const {
+    return rhs.getIntOrFloatBitWidth() + blocks.highBits;
   }
   /// By how much quantized weights exceed their values, once they are unpacked.
   int32_t weightBias() const;

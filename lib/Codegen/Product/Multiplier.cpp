@@ -74,6 +74,20 @@ Value Multiplier::unpack(Value stored, Index part) const {
              : apply<arith::AndIOp>(b, stored, 0x0f0f0f0f0f0f0f0f);
 }
 
+Value Multiplier::addHighBits(Value nibbles, Value words,
+                              int64_t update) const {
+  int64_t first = update * updateDepth();
+  if (updateDepth() == 1)
+    words = castTo<arith::TruncIOp>(
+        b, apply<arith::ShRUIOp>(b, words, first % 4 * CHAR_BIT),
+        b.getI8Type());
+  int64_t place = first / 4 * blocks.highBits;
+  words = place <= 4 ? apply<arith::ShLIOp>(b, words, 4 - place)
+                     : apply<arith::ShRUIOp>(b, words, place - 4);
+  int64_t mask = ((int64_t{1} << blocks.highBits) - 1) * 0x10101010;
+  return arith::OrIOp::create(b, nibbles, apply<arith::AndIOp>(b, words, mask));
+}
+
 Value Multiplier::widenZeros(Value loaded) const {
   return extendTo(b, loaded, b.getI32Type(), rhsUnsigned);
 }

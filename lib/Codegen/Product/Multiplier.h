@@ -31,6 +31,10 @@ public:
   /// The same for quantized rows: bytes that are each a weight plus
   /// `weightBias`.
   mlir::Value unpack(mlir::Value stored, Index part) const;
+  /// Such bytes with their high bits. `words` is the row of that plane which
+  /// has the update, and `update` counts from its start.
+  mlir::Value addHighBits(mlir::Value nibbles, mlir::Value words,
+                          int64_t update) const;
   /// Zero points of groups, as i32.
   mlir::Value widenZeros(mlir::Value loaded) const;
   /// That of `group` from `column` on. `zeros` may be null.

@@ -167,16 +167,19 @@ private:
                                       .depth = depth}));
     GroupArrays groups(op);
     if (groups.summaries)
-      return emitGroupLoop(multiplier, schedule,
-                           {.rows = left,
-                            .summaries = rowsOf(groups.summaries, count, sure),
-                            .panels = panelsOf(op.getRhs()),
-                            .scales = panelsOf(groups.scales),
-                            .zeros = panelsOf(groups.zeros),
-                            .masks = masks,
-                            .depth = depth,
-                            .groupDepth = {b, op.getScaleGroups().back()}},
-                           sums);
+      return emitGroupLoop(
+          multiplier, schedule,
+          {.rows = left,
+           .summaries = rowsOf(groups.summaries, count, sure),
+           .panels = panelsOf(op.getRhs()),
+           .scales = panelsOf(groups.scales),
+           .zeros = panelsOf(groups.zeros),
+           .planes = llvm::map_to_vector(
+               groups.planes, [&](Value plane) { return panelsOf(plane); }),
+           .masks = masks,
+           .depth = depth,
+           .groupDepth = {b, op.getScaleGroups().back()}},
+          sums);
     DepthLoop loop{.rows = left,
                    .panels = panelsOf(op.getRhs()),
                    .masks = masks,

@@ -33,6 +33,8 @@ struct Factor {
   bool hasForeignZero = false;
   /// The values of k that a scale covers, or 0 if the scales divide K.
   int64_t groupDepth = 0;
+  /// Those of a BlockFormat.
+  llvm::SmallVector<Access, 0> planes = {};
 
   bool operator==(const Factor &) const = default;
 };

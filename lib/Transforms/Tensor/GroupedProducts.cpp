@@ -51,29 +51,35 @@ static QuantizeOp createQuantize(ImplicitLocOpBuilder &b, GroupedProductOp op) {
   return quantize;
 }
 
-/// The inputs are those of the op, and then the summaries of quantized rows.
+/// The inputs are those of the op, with the summaries of quantized rows last.
 static void expand(GroupedProductOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   unsigned depth = op.getType().getRank();
-  SmallVector<Value> inputs = op.getOperands().drop_back();
   SmallVector<AffineMap> maps = op.getMaps();
   maps.pop_back();
+  SmallVector<Value> inputs = op.getOperands().take_front(maps.size());
   for (AffineMap &map : maps)
     map = map.replace(b.getAffineDimExpr(depth + 1), b.getAffineDimExpr(depth),
                       depth + 1, 0);
-  if (op.getQuantizes()) {
+  llvm::append_range(inputs, op.getPlanes());
+  maps.resize(inputs.size(), AffineMap(maps.back()));
+  if (op.getSummaries()) {
+    inputs.push_back(op.getSummaries());
+  } else if (op.getQuantizes()) {
     QuantizeOp quantize = createQuantize(b, op);
     inputs.front() = quantize.getResult(0);
     inputs.push_back(quantize.getResult(1));
-    maps.push_back(AffineMap(maps.front()));
   }
+  maps.resize(inputs.size(), AffineMap(maps.front()));
 
-  linalg::GenericOp fill = createNest(b, b.getLoc(), depth, {}, {},
-                                      createEmptyLike(b, b.getLoc(), op));
+  linalg::GenericOp fill =
+      createNest(b, b.getLoc(), depth, {}, {},
+                 createEmptyLike(b, b.getLoc(), op.getOutput()));
   Value zeros = fill.getResult(0);
   linalg::GenericOp nest =
       createNest(b, b.getLoc(), depth + 1, inputs, maps, zeros);
   nest->setAttr(kGroupDepthAttr, b.getI64IntegerAttr(findGroupDepth(op)));
+  BlockFormat::of(op).recordOn(nest);
   if (op.getIsUnsigned())
     nest->setAttr(kUnsignedWeightsAttr, b.getUnitAttr());
 
@@ -136,11 +142,14 @@ std::optional<std::pair<Factor, Factor>> matchGroupedFactors(Operation *op) {
   Factor left{.matrix = inputs[0]};
   if (getElementTypeOrSelf(left.matrix.value).isInteger())
     left.scale = inputs.pop_back_val();
+  size_t planes = BlockFormat::of(op).planes().size();
   Factor right{.matrix = inputs[1],
                .isUnsigned = op->hasAttr(kUnsignedWeightsAttr),
-               .zero = inputs.size() > 3 ? inputs[3] : Access(),
+               .zero = inputs.size() - planes > 3 ? inputs[3] : Access(),
                .scale = inputs[2],
-               .groupDepth = statedGroupDepth(op)};
+               .groupDepth = statedGroupDepth(op),
+               .planes =
+                   llvm::to_vector<0>(ArrayRef(inputs).take_back(planes))};
   return std::pair(left, right);
 }
 

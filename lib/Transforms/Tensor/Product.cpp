@@ -76,6 +76,8 @@ static bool haveSameGroups(Access a, Access b) {
 bool Product::pairsWith(const Product &other) const {
   return lhs == other.lhs && rhs.isUnsigned == other.rhs.isUnsigned &&
          rhs.groupDepth == other.rhs.groupDepth &&
+         BlockFormat::of(op) == BlockFormat() &&
+         BlockFormat::of(other.op) == BlockFormat() &&
          areAlike(rhs.matrix, other.rhs.matrix) &&
          areAlike(rhs.zero, other.rhs.zero) &&
          areAlike(rhs.scale, other.rhs.scale) &&
@@ -239,6 +241,10 @@ SmallVector<Value> createFusedProduct(OpBuilder &builder,
   SmallVector<Value> scales = take(rights, &Factor::scale);
   SmallVector<Value> rhsZeros;
   (scales.empty() ? rhsZeros : scales).append(take(rights, &Factor::zero));
+  for (Access plane : first.rhs.planes) {
+    scales.push_back(plane.value);
+    maps.push_back(plane.map.compose(productLoops));
+  }
   scales.append(take(first.lhs, &Factor::scale));
   Operation *fused =
       createProductStep(builder, loc,
@@ -256,6 +262,7 @@ SmallVector<Value> createFusedProduct(OpBuilder &builder,
   if (first.rhs.groupDepth)
     fused->setAttr(kGroupDepthAttr,
                    builder.getI64IntegerAttr(first.rhs.groupDepth));
+  BlockFormat::of(first.op).recordOn(fused);
   body.moveInto(fused->getRegion(0), sums, {});
   convertIndices(fused->getRegion(0).front(), outputMap);
 

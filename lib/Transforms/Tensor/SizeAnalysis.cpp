@@ -213,6 +213,27 @@ void SizeAnalysis::visitLoops(Operation *op, ArrayRef<AffineMap> maps) {
                        }));
 }
 
+/// The operands of a grouped product that no map describes.
+void SizeAnalysis::visitWholeGroups(Operation *op) {
+  auto product = cast<GroupedProductOp>(op);
+  SymbolicShape weights = shapes.lookup(product.getRhs());
+  auto cover = [&](Value array, int64_t span) {
+    SymbolicShape shape = shapes.lookup(array);
+    equate(weights[0], shape[0] * span, op);
+    equate(weights[1], shape[1], op);
+  };
+  int64_t groupDepth = product.getGroupDepthAttr().getInt();
+  cover(product.getScales(), groupDepth);
+  BlockFormat format = BlockFormat::of(op);
+  for (auto [plane, array] : llvm::zip(format.planes(), product.getPlanes()))
+    cover(array, format.spanOf(plane, groupDepth));
+  if (Value summaries = product.getSummaries()) {
+    SymbolicShape shape = shapes.lookup(summaries);
+    equate(shape[0], shapes.lookup(product.getLhs())[0], op);
+    equate(shape[1], shapes.lookup(product.getScales())[0] * 2, op);
+  }
+}
+
 void SizeAnalysis::visitReshape(Operation *op) {
   auto expand = dyn_cast<tensor::ExpandShapeOp>(op);
   SymbolicShape source = shapes.lookup(op->getOperand(0));
@@ -294,6 +315,8 @@ bool SizeAnalysis::visitTensorOp(Operation *op) {
     visitLoops(op, cast<linalg::LinalgOp>(op).getIndexingMapsArray());
   } else if (auto product = dyn_cast<GroupedProductOp>(op)) {
     visitLoops(op, product.getMaps());
+    if (product.hasWholeGroups())
+      visitWholeGroups(product);
   } else if (isMappedScalarOp(op)) {
     visitLoops(op, getIdentityMaps(op));
   } else if (StepOpInterface step = asStep(op)) {

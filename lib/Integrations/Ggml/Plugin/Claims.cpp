@@ -1,0 +1,124 @@
+#include "Claims.h"
+
+#include "Buffer.h"
+
+#include "ggml-backend-impl.h"
+#include "ggml-impl.h"
+
+namespace epifuse::ggml {
+
+/// With fewer queries, converting the keys and values costs more than it saves.
+/// llama.cpp also turns flash attention off if that of one token leaves the
+/// CPU.
+static constexpr int64_t kLeastQueries = 8;
+
+bool isLeafOrView(const ggml_tensor &node) {
+  return node.op == GGML_OP_NONE || node.op == GGML_OP_RESHAPE ||
+         node.op == GGML_OP_VIEW || node.op == GGML_OP_PERMUTE ||
+         node.op == GGML_OP_TRANSPOSE;
+}
+
+static bool hasRowsOf(const ggml_tensor &tensor, ggml_type type) {
+  size_t bytes = ggml_type_size(type);
+  return tensor.type == type && tensor.nb[0] == bytes &&
+         (tensor.nb[1] | tensor.nb[2] | tensor.nb[3] | tensor.view_offs) %
+                 bytes ==
+             0;
+}
+
+bool hasFloatRows(const ggml_tensor &tensor) {
+  return hasRowsOf(tensor, GGML_TYPE_F32);
+}
+
+/// Whether it is `op`, with a dense result of its own.
+static bool computes(const ggml_tensor &node, ggml_op op) {
+  return node.op == op && node.type == GGML_TYPE_F32 && !node.view_src &&
+         ggml_is_contiguous(&node);
+}
+
+static bool areWeights(const ggml_tensor &tensor) {
+  return PackedMatrix::canHold(tensor) &&
+         (!tensor.buffer || isOurs(tensor.buffer->buft));
+}
+
+bool isProduct(const ggml_tensor &node) {
+  return computes(node, GGML_OP_MUL_MAT) && areWeights(*node.src[0]) &&
+         hasFloatRows(*node.src[1]);
+}
+
+bool isLookup(const ggml_tensor &node) {
+  return computes(node, GGML_OP_GET_ROWS) && areWeights(*node.src[0]) &&
+         node.src[1]->type == GGML_TYPE_I32 && ggml_is_vector(node.src[1]);
+}
+
+bool isNorm(const ggml_tensor &node) {
+  return computes(node, GGML_OP_RMS_NORM) && hasFloatRows(*node.src[0]);
+}
+
+bool isAttention(const ggml_tensor &node) {
+  if (!computes(node, GGML_OP_FLASH_ATTN_EXT))
+    return false;
+  const ggml_tensor *q = node.src[0];
+  const ggml_tensor *k = node.src[1];
+  const ggml_tensor *v = node.src[2];
+  const ggml_tensor *mask = node.src[3];
+  bool hasAlibi = ggml_get_op_params_f32(&node, 1) != 0;
+  bool hasSoftCap = ggml_get_op_params_f32(&node, 2) != 0;
+  bool hasMoreOperands =
+      std::any_of(node.src + 4, std::end(node.src), std::identity());
+  return !hasAlibi && !hasSoftCap && !hasMoreOperands && mask &&
+         q->ne[1] >= kLeastQueries && hasFloatRows(*q) &&
+         hasRowsOf(*k, GGML_TYPE_F16) && hasRowsOf(*v, GGML_TYPE_F16) &&
+         hasRowsOf(*mask, GGML_TYPE_F16) && mask->ne[2] == 1 &&
+         k->ne[2] == v->ne[2] && k->ne[3] == q->ne[3] && v->ne[3] == q->ne[3];
+}
+
+bool isGate(const ggml_tensor &node) {
+  return computes(node, GGML_OP_GLU) && node.src[1] &&
+         (ggml_get_glu_op(&node) == GGML_GLU_OP_SWIGLU ||
+          ggml_get_glu_op(&node) == GGML_GLU_OP_GEGLU);
+}
+
+static bool addsTo(const ggml_tensor &node,
+                   bool (*isAddend)(const ggml_tensor &)) {
+  return computes(node, GGML_OP_ADD) && hasFloatRows(*node.src[0]) &&
+         hasFloatRows(*node.src[1]) &&
+         (isAddend(*node.src[0]) || isAddend(*node.src[1]));
+}
+
+static bool isProductWithAnyBias(const ggml_tensor &node) {
+  return isProduct(node) || addsTo(node, isProduct);
+}
+
+static const ggml_tensor &sourceOf(const ggml_tensor &node) {
+  return node.src[0]->view_src ? *node.src[0]->view_src : *node.src[0];
+}
+
+bool claims(const ggml_tensor &node) {
+  switch (node.op) {
+  case GGML_OP_MUL_MAT:
+    return isProduct(node);
+  case GGML_OP_GET_ROWS:
+    return isLookup(node);
+  case GGML_OP_FLASH_ATTN_EXT:
+    return isAttention(node);
+  case GGML_OP_ADD:
+    return addsTo(node, isProductWithAnyBias);
+  case GGML_OP_GLU:
+    return isGate(node) && hasFloatRows(*node.src[0]) &&
+           isProductWithAnyBias(*node.src[1]);
+  // A norm in the middle of ggml's work is not worth a change of back end.
+  case GGML_OP_RMS_NORM:
+    return isNorm(node) && claims(sourceOf(node));
+  case GGML_OP_MUL:
+    return computes(node, GGML_OP_MUL) && node.src[0]->op == GGML_OP_RMS_NORM &&
+           claims(*node.src[0]) && hasFloatRows(*node.src[1]);
+  case GGML_OP_ROPE:
+    return computes(node, GGML_OP_ROPE) && sourceOf(node).op != GGML_OP_NONE &&
+           claims(sourceOf(node));
+  default:
+    return isLeafOrView(node);
+  }
+}
+
+} // namespace epifuse::ggml

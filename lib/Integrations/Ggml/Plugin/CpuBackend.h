@@ -1,0 +1,34 @@
+// An instance of ggml's CPU back end that runs on llama.cpp's own threads.
+//
+// With OpenMP, all instances share one pool anyway. Without it, llama.cpp has a
+// pool whose threads spin long after each graph, and would starve any second
+// pool. It tells only its CPU back end of that pool, through a function that it
+// looks up by name before each graph. So the plug-in puts itself into that
+// look-up, passes the call on, and notes the pool.
+
+#ifndef EPIFUSE_LIB_INTEGRATIONS_GGML_PLUGIN_CPUBACKEND_H
+#define EPIFUSE_LIB_INTEGRATIONS_GGML_PLUGIN_CPUBACKEND_H
+
+#include "ggml-cpp.h"
+
+namespace epifuse::ggml {
+
+class CpuBackend {
+public:
+  /// Throws if ggml has no CPU back end.
+  CpuBackend();
+
+  /// Also takes over the pool that the calling thread has just named, if any.
+  void setThreads(int count);
+  void setAbortCallback(ggml_abort_callback callback, void *data);
+  ggml_status compute(ggml_cgraph &graph) {
+    return ggml_backend_graph_compute(backend.get(), &graph);
+  }
+
+private:
+  ggml_backend_ptr backend;
+};
+
+} // namespace epifuse::ggml
+
+#endif // EPIFUSE_LIB_INTEGRATIONS_GGML_PLUGIN_CPUBACKEND_H
