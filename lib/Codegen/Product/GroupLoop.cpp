@@ -18,7 +18,7 @@ namespace epifuse {
 /// and an i4 fit an i16.
 static constexpr int64_t kChunk = 32;
 /// How far ahead the weights are prefetched, to keep the memory busy.
-static constexpr int64_t kBytesAhead = 2048;
+static constexpr int64_t kBytesAhead = 1024;
 
 bool sumsGroupsInShorts(const Multiplication &multiplication,
                         const InstructionSet &machine, int64_t groupDepth,
@@ -238,15 +238,36 @@ private:
     return sums;
   }
 
-  void prefetch(ArrayRef<Value> panels, int64_t elements) {
-    int64_t bytes = bytesOf(multiplier.storedType());
-    int64_t rowBytes = vectors.lmul() * multiplier.target.tuning.vectorBits /
-                       32 * std::ssize(loop.masks) * bytes;
-    for (Value panel : panels)
-      for (int64_t line = 0; line < elements * rowBytes; line += kCacheLine)
-        memref::PrefetchOp::create(
-            b, panel, valuesOf(b, {0, (kBytesAhead + line) / bytes}),
-            /*isWrite=*/false, /*localityHint=*/3, /*isDataCache=*/true);
+  /// Asks for what `depth` values from `k` on will be to a later round. Near
+  /// the end of its panels, those are the first of the next tile's.
+  void prefetch(Index k, int64_t depth) {
+    int64_t width = vectors.lmul() * multiplier.target.tuning.vectorBits / 32 *
+                    std::ssize(loop.masks);
+    Index later = k + kBytesAhead * CHAR_BIT /
+                          multiplier.rhs.getIntOrFloatBitWidth() / width;
+    later = select(later < loop.depth, later,
+                   later + loop.depth * (loop.panelsOfEach - 1));
+    auto askFor = [&](ArrayRef<Value> views, int64_t span) {
+      for (Value view : rowsFrom(views, later / span)) {
+        int64_t bytes = bytesOf(getElementTypeOrSelf(view));
+        int64_t all = llvm::divideCeilSigned(depth, span) * width * bytes;
+        for (int64_t line = 0; line < all; line += kCacheLine)
+          memref::PrefetchOp::create(b, view, valuesOf(b, {0, line / bytes}),
+                                     /*isWrite=*/false, /*localityHint=*/3,
+                                     /*isDataCache=*/true);
+      }
+    };
+    // Four streams keep the memory busy by themselves.
+    if (loop.panels.size() < 4)
+      askFor(loop.panels, storedDepth);
+    // Several rows take long enough for the hardware to fetch the small arrays.
+    std::optional<int64_t> groupDepth = loop.groupDepth.constant();
+    if (rows > 1 || !groupDepth)
+      return;
+    askFor(loop.scales, *groupDepth);
+    for (auto [plane, views] :
+         llvm::zip(multiplier.blocks.planes(), loop.planes))
+      askFor(views, multiplier.blocks.spanOf(plane, *groupDepth));
   }
 
   /// Adds the products of `depth` values from `k` on, which are whole stored
@@ -261,9 +282,8 @@ private:
                 int64_t depth, Values sums, bool areShorts) {
     int64_t updates = depth / updateDepth;
     int64_t parts = storedDepth / updateDepth;
-    // Four streams keep the memory busy by themselves.
-    if (schedule.prefetch && depth > storedDepth && panels.size() < 4)
-      prefetch(panels, depth / storedDepth);
+    if (schedule.prefetch && depth > storedDepth)
+      prefetch(k, depth);
 
     if (kernel.asMatrixKernel()) {
       auto load = [&](int64_t element, size_t column) {

@@ -27,6 +27,8 @@ struct GroupLoop {
   Values masks;
   Index depth = 0;
   Index groupDepth = 0;
+  /// The panels of one matrix, which lie one after another.
+  int64_t panelsOfEach = 1;
 };
 
 /// Whether the sum of a whole group fits an i16 and is kept in one, so that a

@@ -178,7 +178,8 @@ private:
                groups.planes, [&](Value plane) { return panelsOf(plane); }),
            .masks = masks,
            .depth = depth,
-           .groupDepth = {b, op.getScaleGroups().back()}},
+           .groupDepth = {b, op.getScaleGroups().back()},
+           .panelsOfEach = variant.panels / variant.joined},
           sums);
     DepthLoop loop{.rows = left,
                    .panels = panelsOf(op.getRhs()),

@@ -79,7 +79,9 @@ static void expand(GroupedProductOp op) {
   linalg::GenericOp nest =
       createNest(b, b.getLoc(), depth + 1, inputs, maps, zeros);
   nest->setAttr(kGroupDepthAttr, b.getI64IntegerAttr(findGroupDepth(op)));
-  BlockFormat::of(op).recordOn(nest);
+  // Its BlockFormat, and any part of a schedule.
+  for (NamedAttribute attribute : op->getDiscardableAttrs())
+    nest->setAttr(attribute.getName(), attribute.getValue());
   if (op.getIsUnsigned())
     nest->setAttr(kUnsignedWeightsAttr, b.getUnitAttr());
 

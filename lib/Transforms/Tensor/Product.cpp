@@ -1,5 +1,6 @@
 #include "Product.h"
 #include "Nest.h"
+#include "epifuse/Dialect/Attributes.h"
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Interface.h"
 #include "epifuse/Dialect/QuantizedOps.h"
@@ -263,6 +264,8 @@ SmallVector<Value> createFusedProduct(OpBuilder &builder,
     fused->setAttr(kGroupDepthAttr,
                    builder.getI64IntegerAttr(first.rhs.groupDepth));
   BlockFormat::of(first.op).recordOn(fused);
+  if (Attribute overrides = first.op->getAttr(kScheduleAttr))
+    fused->setAttr(kScheduleAttr, overrides);
   body.moveInto(fused->getRegion(0), sums, {});
   convertIndices(fused->getRegion(0).front(), outputMap);
 

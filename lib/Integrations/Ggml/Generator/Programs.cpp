@@ -9,6 +9,11 @@ using namespace llvm;
 
 namespace epifuse::ggml {
 
+/// ggml's threads are awake, so that far less work is worth a task than in a
+/// pool whose threads may sleep.
+static constexpr const char *kSchedule =
+    "epifuse.schedule = {task_work = 65536}";
+
 static Source quantize(int groupDepth) {
   constexpr const char *kText = R"(
 func.func @quantize(%x: tensor<?x?xf32>) -> (tensor<?x?xi8>, tensor<?x?xf32>) {{
@@ -53,7 +58,7 @@ static std::string multiplyQuantized(const Format &format,
       maps [affine_map<(m, n, k, g) -> (m, k)>, affine_map<(m, n, k, g) -> (k, n)>,
             affine_map<(m, n, k, g) -> (g, n)>, affine_map<(m, n, k, g) -> (m, n)>]
       {{quantizes, group_depth = {5}, epifuse.high_bits = {6}, epifuse.zero_point = {7},
-       epifuse.block_depth = {8}{9}{10}})";
+       epifuse.block_depth = {8}{9}{10}, {11}})";
   std::string planes;
   if (names.size() > 2)
     planes = formatv("planes({0} : {1})", join(names.drop_front(2), ", "),
@@ -62,16 +67,16 @@ static std::string multiplyQuantized(const Format &format,
                  format.groupDepth(), format.high.bits(), format.zeroPoint,
                  format.blockScales.bits() ? format.blockDepth() : 0,
                  format.offsets.bits() ? ", epifuse.has_offsets" : "",
-                 format.isUnsigned ? ", is_unsigned" : "");
+                 format.isUnsigned ? ", is_unsigned" : "", kSchedule);
 }
 
 static std::string multiplyFloats(StringRef name, StringRef type) {
   constexpr const char *kText = R"(
   %zero = arith.constant 0.0 : f32
   %zeros = linalg.fill ins(%zero : f32) outs(%empty : tensor<?x?xf32>) -> tensor<?x?xf32>
-  %product = linalg.matmul ins(%x, {0} : tensor<?x?xf32>, {1})
+  %product = linalg.matmul {{{2}} ins(%x, {0} : tensor<?x?xf32>, {1})
       outs(%zeros : tensor<?x?xf32>) -> tensor<?x?xf32>)";
-  return formatv(kText, name, type);
+  return formatv(kText, name, type, kSchedule);
 }
 
 static Source product(const Format &format, Epilogue epilogue) {

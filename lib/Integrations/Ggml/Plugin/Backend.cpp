@@ -44,50 +44,26 @@ struct Stretch {
   Team team;
   std::exception_ptr failure;
 };
-
-/// Operands in ggml's layout, for a node that reads a packed matrix as anything
-/// but its weights. Models do not, but any matrix in our buffer is packed.
-class PlainOperands {
-public:
-  /// Returns `node`, or else a copy with other operands.
-  ggml_tensor *provide(ggml_tensor *node) {
-    ggml_tensor *changed = node;
-    for (ggml_tensor *&operand : node->src) {
-      if (!operand || !packedMatrixOf(*operand))
-        continue;
-      if (changed == node)
-        changed = &tensors.emplace_back(*node);
-      std::vector<std::byte> &bytes =
-          contents.emplace_back(ggml_nbytes(operand));
-      ggml_backend_tensor_get(operand, bytes.data(), 0, bytes.size());
-      ggml_tensor &plain = tensors.emplace_back(*operand);
-      plain.data = bytes.data();
-      changed->src[&operand - node->src] = &plain;
-    }
-    return changed;
-  }
-
-private:
-  std::list<ggml_tensor> tensors;
-  std::list<std::vector<std::byte>> contents;
-};
 } // namespace
 
 static bool isForeign(const Step &step) {
   return step.kind == Step::Kind::Foreign;
 }
 
+/// The scheduler hands over no such node, but a program can ask for one.
+static void checkLayouts(const Step &step) {
+  auto isPacked = [](const ggml_tensor *tensor) {
+    return tensor && packedMatrixOf(*tensor);
+  };
+  if (isPacked(step.result) ||
+      (isForeign(step) && std::ranges::any_of(step.node->src, isPacked)))
+    throw std::invalid_argument(std::string(ggml_op_desc(step.result)) +
+                                " is not supported on repacked weights");
+}
+
 ggml_status Backend::compute(const ggml_cgraph &graph) {
   std::vector<Step> steps = fuse(graph);
-  PlainOperands plain;
-  for (Step &step : steps) {
-    if (packedMatrixOf(*step.result))
-      throw std::invalid_argument(std::string(step.result->name) +
-                                  " writes into a matrix of weights");
-    if (isForeign(step) || step.kind == Step::Kind::Attention)
-      step.node = plain.provide(step.node);
-  }
-
+  std::ranges::for_each(steps, checkLayouts);
   std::list<Stretch> stretches;
   std::vector<ggml_tensor *> nodes;
   for (auto step = steps.begin(); step != steps.end();) {

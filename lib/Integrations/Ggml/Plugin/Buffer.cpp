@@ -46,7 +46,7 @@ static ggml_status initTensor(ggml_backend_buffer_t buffer,
   // Each token reads all weights once, which is more pages than a TLB holds.
   if (memory.matrices.empty())
     madvise(memory.base, buffer->size, MADV_HUGEPAGE);
-  tensor->extra = &memory.matrices.emplace_back(*tensor);
+  tensor->extra = &memory.matrices.emplace_back(*tensor, tensor->data);
   return GGML_STATUS_SUCCESS;
 }
 

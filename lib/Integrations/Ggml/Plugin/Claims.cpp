@@ -20,7 +20,8 @@ bool isLeafOrView(const ggml_tensor &node) {
 
 static bool hasRowsOf(const ggml_tensor &tensor, ggml_type type) {
   size_t bytes = ggml_type_size(type);
-  return tensor.type == type && tensor.nb[0] == bytes &&
+  return tensor.type == type && !packedMatrixOf(tensor) &&
+         tensor.nb[0] == bytes &&
          (tensor.nb[1] | tensor.nb[2] | tensor.nb[3] | tensor.view_offs) %
                  bytes ==
              0;
@@ -36,18 +37,14 @@ static bool computes(const ggml_tensor &node, ggml_op op) {
          ggml_is_contiguous(&node);
 }
 
-static bool areWeights(const ggml_tensor &tensor) {
-  return PackedMatrix::canHold(tensor) &&
-         (!tensor.buffer || isOurs(tensor.buffer->buft));
-}
-
 bool isProduct(const ggml_tensor &node) {
-  return computes(node, GGML_OP_MUL_MAT) && areWeights(*node.src[0]) &&
-         hasFloatRows(*node.src[1]);
+  return computes(node, GGML_OP_MUL_MAT) &&
+         PackedMatrix::canHold(*node.src[0]) && hasFloatRows(*node.src[1]);
 }
 
 bool isLookup(const ggml_tensor &node) {
-  return computes(node, GGML_OP_GET_ROWS) && areWeights(*node.src[0]) &&
+  return computes(node, GGML_OP_GET_ROWS) &&
+         PackedMatrix::canHold(*node.src[0]) &&
          node.src[1]->type == GGML_TYPE_I32 && ggml_is_vector(node.src[1]);
 }
 
@@ -79,6 +76,15 @@ bool isGate(const ggml_tensor &node) {
           ggml_get_glu_op(&node) == GGML_GLU_OP_GEGLU);
 }
 
+/// Weights that have no buffer yet are taken to get one of ours.
+static bool hasOurWeights(const ggml_tensor &node) {
+  return !node.src[0]->buffer || isOurs(node.src[0]->buffer->buft);
+}
+
+static bool isOurProduct(const ggml_tensor &node) {
+  return isProduct(node) && hasOurWeights(node);
+}
+
 static bool addsTo(const ggml_tensor &node,
                    bool (*isAddend)(const ggml_tensor &)) {
   return computes(node, GGML_OP_ADD) && hasFloatRows(*node.src[0]) &&
@@ -87,7 +93,7 @@ static bool addsTo(const ggml_tensor &node,
 }
 
 static bool isProductWithAnyBias(const ggml_tensor &node) {
-  return isProduct(node) || addsTo(node, isProduct);
+  return isOurProduct(node) || addsTo(node, isOurProduct);
 }
 
 static const ggml_tensor &sourceOf(const ggml_tensor &node) {
@@ -97,9 +103,9 @@ static const ggml_tensor &sourceOf(const ggml_tensor &node) {
 bool claims(const ggml_tensor &node) {
   switch (node.op) {
   case GGML_OP_MUL_MAT:
-    return isProduct(node);
+    return isOurProduct(node);
   case GGML_OP_GET_ROWS:
-    return isLookup(node);
+    return isLookup(node) && hasOurWeights(node);
   case GGML_OP_FLASH_ATTN_EXT:
     return isAttention(node);
   case GGML_OP_ADD:

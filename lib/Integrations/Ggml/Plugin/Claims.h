@@ -18,8 +18,7 @@ bool isLeafOrView(const ggml_tensor &node);
 /// Whether it is of f32, with each row in one piece.
 bool hasFloatRows(const ggml_tensor &tensor);
 
-// Whether a kernel can compute the node. Weights that have no buffer yet are
-// taken to get one of ours.
+// Whether a kernel can compute the node.
 bool isProduct(const ggml_tensor &node);
 bool isLookup(const ggml_tensor &node);
 bool isNorm(const ggml_tensor &node);

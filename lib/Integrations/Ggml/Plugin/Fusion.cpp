@@ -1,7 +1,7 @@
 #include "Fusion.h"
 
-#include "Buffer.h"
 #include "Claims.h"
+#include "PackedMatrix.h"
 
 #include "ggml-impl.h"
 
@@ -104,10 +104,10 @@ static void fuseEpilogue(const Chain &chain, Step &step) {
 static Step beginStep(const Chain &chain) {
   ggml_tensor *node = chain[0];
   Step step{.node = node, .result = node};
-  if (isProduct(*node) && packedMatrixOf(*node->src[0])) {
+  if (isProduct(*node)) {
     step.kind = Step::Kind::Product;
     fuseEpilogue(chain, step);
-  } else if (isLookup(*node) && packedMatrixOf(*node->src[0])) {
+  } else if (isLookup(*node)) {
     step.kind = Step::Kind::Lookup;
   } else if (isNorm(*node)) {
     step.kind = Step::Kind::Norm;
@@ -127,7 +127,7 @@ static void shareQuantizedRows(std::span<Step> steps) {
   std::map<int, const ggml_tensor *> latest;
   for (Step &step : steps) {
     if (step.kind == Step::Kind::Product)
-      if (const Format &format = packedMatrixOf(*step.node->src[0])->format;
+      if (const Format &format = *findFormat(step.node->src[0]->type);
           format.isQuantized())
         step.reusesRows = std::exchange(latest[format.groupDepth()],
                                         step.node->src[1]) == step.node->src[1];

@@ -7,10 +7,17 @@ namespace epifuse::ggml {
 /// A tile may load this far behind the last plane.
 static constexpr size_t kTrailerBytes = 256;
 
-static const Format *findFormat(ggml_type type) {
-  const auto *format = std::ranges::find(
-      kFormats, std::string_view(ggml_type_name(type)), &Format::name);
-  return format == kFormats.end() ? nullptr : format;
+const Format *findFormat(ggml_type type) {
+  static const auto kByType = [] {
+    std::array<const Format *, GGML_TYPE_COUNT> formats = {};
+    for (int each = 0; each < GGML_TYPE_COUNT; ++each)
+      for (const Format &format : kFormats)
+        if (const char *name = ggml_type_name(static_cast<ggml_type>(each));
+            name && name == format.name)
+          formats[each] = &format;
+    return formats;
+  }();
+  return kByType[type];
 }
 
 static const std::vector<PlaneLayout> &layoutsOf(const Format &format) {
@@ -46,9 +53,9 @@ size_t PackedMatrix::bytesFor(const ggml_tensor &tensor) {
   return bytes;
 }
 
-PackedMatrix::PackedMatrix(const ggml_tensor &tensor)
+PackedMatrix::PackedMatrix(const ggml_tensor &tensor, void *memory)
     : format(*findFormat(tensor.type)), all(rowsOf(tensor)) {
-  auto *next = static_cast<std::byte *>(tensor.data);
+  auto *next = static_cast<std::byte *>(memory);
   for (const PlaneLayout &layout : layoutsOf(format)) {
     planes.push_back({&layout, next});
     next += layout.bytesOf(all);

@@ -13,14 +13,17 @@
 
 namespace epifuse::ggml {
 
+/// Null unless `type` is one of kFormats.
+const Format *findFormat(ggml_type type);
+
 class PackedMatrix {
 public:
   /// Whether `tensor` is a matrix of its own, in one of kFormats.
   static bool canHold(const ggml_tensor &tensor);
   static size_t bytesFor(const ggml_tensor &tensor);
 
-  /// Touches none of the tensor's memory.
-  explicit PackedMatrix(const ggml_tensor &tensor);
+  /// Touches none of `memory` yet.
+  PackedMatrix(const ggml_tensor &tensor, void *memory);
 
   /// These take any range of the bytes that the tensor has in ggml's layout.
   void write(const std::byte *bytes, size_t offset, size_t size);

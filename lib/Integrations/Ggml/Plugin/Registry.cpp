@@ -38,6 +38,21 @@ static ggml_status compute(ggml_backend_t backend, ggml_cgraph *graph) {
   }
 }
 
+/// llama.cpp asks the registered device where weights go, and a back end's own
+/// device where results do. The second is a twin that answers with the CPU's
+/// buffers. So no result is copied between the two back ends, and the scheduler
+/// feels free to give us the norms, which llama.cpp has put on the CPU.
+static ggml_backend_dev_t twinOf(ggml_backend_dev_t device) {
+  static ggml_backend_device twin = [&] {
+    ggml_backend_device copy = *device;
+    copy.iface.get_buffer_type = [](ggml_backend_dev_t) {
+      return ggml_backend_cpu_buffer_type();
+    };
+    return copy;
+  }();
+  return &twin;
+}
+
 static ggml_backend_t createBackend(ggml_backend_dev_t device, const char *) {
   static ggml_guid guid = "epifuse kernels";
   ggml_backend_i functions = {};
@@ -48,7 +63,7 @@ static ggml_backend_t createBackend(ggml_backend_dev_t device, const char *) {
   };
   functions.graph_compute = compute;
   try {
-    return new ggml_backend{&guid, functions, device, new Backend};
+    return new ggml_backend{&guid, functions, twinOf(device), new Backend};
   } catch (const std::exception &failure) {
     GGML_LOG_ERROR("epifuse: %s\n", failure.what());
     return nullptr;

@@ -35,6 +35,18 @@ static const float *repeat(std::vector<float> &row, float value, size_t count) {
   return row.data();
 }
 
+/// Weights that were claimed before they had a buffer may have got another's,
+/// as those of test-backend-ops do. They are repacked for each use.
+const PackedMatrix &StepRunner::weightsOf(const ggml_tensor &node) {
+  const ggml_tensor &weights = *node.src[0];
+  if (const PackedMatrix *matrix = packedMatrixOf(weights))
+    return *matrix;
+  repacked.emplace(weights, copiedWeights.reserve<std::byte>(
+                                PackedMatrix::bytesFor(weights)));
+  repacked->write(elementAt(weights, 0), 0, ggml_nbytes(&weights));
+  return *repacked;
+}
+
 Array StepRunner::rowsOf(const ggml_tensor &tensor,
                          const ggml_tensor *written) {
   if (!written || !overlap(tensor, *written)) {
@@ -68,7 +80,7 @@ void StepRunner::appendQuantizedRows(const Step &step, int groupDepth) {
 }
 
 void StepRunner::multiply(const Step &step) {
-  const PackedMatrix &weights = *packedMatrixOf(*step.node->src[0]);
+  const PackedMatrix &weights = weightsOf(*step.node);
   arrays.clear();
   if (weights.format.isQuantized())
     appendQuantizedRows(step, weights.format.groupDepth());
@@ -131,6 +143,7 @@ void StepRunner::attend(const ggml_tensor &node) {
 void StepRunner::lookUp(const ggml_tensor &node) {
   const ggml_tensor &table = *node.src[0];
   const ggml_tensor &indices = *node.src[1];
+  const PackedMatrix &weights = weightsOf(node);
   auto *blocks = copiedRows.reserve<std::byte>(table.nb[1]);
   for (int64_t i = 0; i < indices.ne[0]; ++i) {
     int32_t row = 0;
@@ -138,7 +151,7 @@ void StepRunner::lookUp(const ggml_tensor &node) {
     if (row < 0 || row >= table.ne[1])
       throw std::out_of_range(std::string(table.name) + " has no row " +
                               std::to_string(row));
-    packedMatrixOf(table)->read(blocks, row * table.nb[1], table.nb[1]);
+    weights.read(blocks, row * table.nb[1], table.nb[1]);
     ggml_get_type_traits(table.type)
         ->to_float(blocks, elementAt<float>(node, i), table.ne[0]);
   }

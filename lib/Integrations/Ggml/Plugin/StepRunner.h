@@ -4,7 +4,9 @@
 #define EPIFUSE_LIB_INTEGRATIONS_GGML_PLUGIN_STEPRUNNER_H
 
 #include "Fusion.h"
-#include "Kernels.h"
+#include "PackedMatrix.h"
+
+#include <optional>
 
 namespace epifuse::ggml {
 
@@ -25,6 +27,7 @@ private:
   void normalize(const Step &step);
   void attend(const ggml_tensor &node);
   void lookUp(const ggml_tensor &node);
+  const PackedMatrix &weightsOf(const ggml_tensor &node);
   /// All rows of `tensor` as one matrix, which does not overlap `written`.
   Array rowsOf(const ggml_tensor &tensor, const ggml_tensor *written);
   void call(size_t kernel, std::span<const Array> operands) {
@@ -35,6 +38,8 @@ private:
   std::vector<Array> arrays;
   Scratch workspace;
   Scratch copiedRows;
+  Scratch copiedWeights;
+  std::optional<PackedMatrix> repacked;
   /// By the number of the kernel that writes them.
   std::array<QuantizedRows, 2> quantized;
   /// For operands that a step lacks. Adding -0 changes no number, not even -0.
