@@ -30,7 +30,7 @@ ifndef OVERLAP
 .NOTPARALLEL:
 endif
 .PHONY: all accelerate check test test-build sweep fuzz demo firmware style lint bench wheel test-install \
-  ggml ggml-kernels configure packages test-packages clean
+  ggml ggml-kernels test-ggml-build configure packages test-packages clean
 
 all: configure
 	ninja -C build -j $(JOBS)
@@ -42,13 +42,18 @@ check: style test-build
 	$(LIT)
 	$(PYTEST) -m sample
 
-test: test-build
+test: test-build test-ggml-build
 	$(LIT)
 	$(PYTEST) -rfEs --durations 25
 
 # The downloads arrive while the compiler is built.
 test-build: test-packages configure
 	@$(MAKE) --no-print-directory --silent OVERLAP=1 --jobs 2 all $(TEST_DOWNLOADS)
+
+# llama.cpp's tools take longer to build than all else, so the tests go without them.
+test-ggml-build: ggml-kernels
+	LLAMA_CPP= TARGET=host scripts/build-ggml.sh $(JOBS) test-backend-ops llama
+	LLAMA_CPP= TARGET=riscv64 scripts/build-ggml.sh $(JOBS) test-backend-ops
 
 # What takes too long for every change: more random programs, and all x86 kernels under Bochs.
 SEEDS ?= 50:5000
@@ -81,13 +86,14 @@ style: $(PACKAGE)
 	@scripts/install-packages.sh $(STYLE_PACKAGES)
 	$(PYTHON) scripts/lint.py --style --jobs $(JOBS) $(FILES)
 
-lint: configure $(VENV) $(ONEDNN_HEADER)
+lint: configure $(VENV) $(ONEDNN_HEADER) $(LLAMA_SOURCE)
 	@scripts/install-packages.sh $(STYLE_PACKAGES) clang-tidy-22
 	ninja -C build epifuse-tablegen EpifuseOnnxProto
 	$(PYTHON) scripts/lint.py --jobs $(JOBS) $(FILES)
 
 # The peers come from conda-forge, with micromamba.
 bench: all $(VENV) $(QEMU)
+	@scripts/install-packages.sh time
 	$(PYTHON) bench/run.py
 
 # Manylinux wheels in dist/, around the library that is already built: one for Debian's Python 3.11,

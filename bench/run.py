@@ -17,6 +17,7 @@ from epibench import (
     cliffs,
     convolutions_rvv,
     limits,
+    llama_cpp,
     low_precision,
     models,
     networks,
@@ -46,6 +47,7 @@ Item = TypeVar("Item")
 _MEASURED_IN_PYTHON = {
     "cliffs": cliffs.measure,
     "limits": limits.measure,
+    "llama": llama_cpp.measure,
     "low-precision": low_precision.measure,
     "models": models.measure,
     "networks": networks.measure,

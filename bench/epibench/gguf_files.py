@@ -21,7 +21,9 @@ def _save(name: str, folder: Path) -> None:
     import torch
     import transformers
 
-    model: transformers.PreTrainedModel = transformers.AutoModelForCausalLM.from_pretrained(_REPOSITORY)
+    model: transformers.PreTrainedModel = transformers.AutoModelForCausalLM.from_pretrained(
+        _REPOSITORY
+    )
     if name == WIDE:
         sizes = {"hidden_size": 1024, "intermediate_size": 2816, "num_hidden_layers": 12}
         heads = {"num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 128}

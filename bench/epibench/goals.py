@@ -201,6 +201,19 @@ def _rvv() -> Iterator[Goal]:
         yield Goal(text, cpu, "epifuse /peak", lowest_of, 0.85, ["84x128x128"], ".1%")
 
 
+def _llama_cpp() -> Iterator[Goal]:
+    for measure, mean in (("prompt", 1.6), ("decoding", 1.2)):
+        text = f"llama.cpp with the plug-in against without, {measure}"
+        yield Goal(f"{text}: geometric mean", "llama", f"{measure} /ggml", mean_of, mean)
+        yield Goal(f"{text}: lowest", "llama", f"{measure} /ggml", lowest_of, 1)
+    text = "llama.cpp with the plug-in over without"
+    yield Goal(f"{text}, peak memory: highest", "llama", "MiB /ggml", highest_of, 1.1)
+    for name, extreme, bound in (("highest", highest_of, 1.01), ("lowest", lowest_of, 0.99)):
+        yield Goal(
+            f"{text}, perplexity: {name}", "llama-perplexity", "epifuse /ggml", extreme, bound
+        )
+
+
 def _limits() -> Iterator[Goal]:
     rvv = ("riscv64", "spacemit-x60", "sifive-x280")
     for way in _WAYS:
@@ -231,6 +244,7 @@ GOALS = (
     *_transformers(),
     *_networks(),
     *_models(),
+    *_llama_cpp(),
     *_rvv(),
     *_limits(),
 )

@@ -99,6 +99,13 @@ SECTIONS = {
         "original model and `epifuse` the result of `epifuse accelerate`, both at ONNX Runtime's "
         "highest optimization level.",
     ),
+    "llama": (
+        "llama.cpp",
+        "`llama-bench`, built for this CPU, without the plug-in (`ggml`) and with it (`epifuse`): "
+        "a prompt of 512 tokens, and 128 tokens decoded. SmolLM2 has 135M parameters. `Wide` has "
+        "random weights, and widths that are multiples of 256. "
+        "[The method](benchmark-method.md#llamacpp) has the details.",
+    ),
     "limits": ("Compile time, code and workspace", "One layer's time is the median of three runs."),
     "rvv": (
         "RISC-V, modelled",

@@ -246,3 +246,10 @@ def test_a_printed_stage_compiles_again(stage, tmp_path):
 )
 def test_errors(words, message):
     assert message in epifuse("explain", *words.split(), status=2).stderr
+
+
+def test_the_sums_before_an_epilogue_are_not_stored():
+    types = ["x=MxKxf32", "w=KxNxi4", "s=GxNxf16", "bias=Nxf32"]
+    source = "quantize(x) @ dequant(w, s, group=32) + bias"
+    fused = epifuse("compile", source, *types, "--emit", "mlir", "--stage", "fused").stdout
+    assert re.search(r"%\w+ = epifuse.matmul", fused), "one result"

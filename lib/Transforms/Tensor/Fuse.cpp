@@ -102,7 +102,7 @@ static DenseSet<Operation *> findStoredNests(Block &block,
     Operation *home = cluster ? cluster->members.front() : &op;
     bool isRecomputed = isGenerator(nest) || widensBytes(nest) ||
                         !isWorthStoring(nest.getResult(0));
-    bool needsOwnLoop = isWorthStoring(nest.getResult(0)) && host &&
+    bool needsOwnLoop = !cluster && isWorthStoring(nest.getResult(0)) && host &&
                         !toleratesScalars(host, clustering) &&
                         needsWideIntegers(nest);
     if (needsMemory || needsOwnLoop || (reduces && !cluster) ||

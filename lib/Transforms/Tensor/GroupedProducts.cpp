@@ -72,9 +72,8 @@ static void expand(GroupedProductOp op) {
   }
   maps.resize(inputs.size(), AffineMap(maps.front()));
 
-  linalg::GenericOp fill =
-      createNest(b, b.getLoc(), depth, {}, {},
-                 createEmptyLike(b, b.getLoc(), op.getOutput()));
+  linalg::GenericOp fill = createNest(b, b.getLoc(), depth, {}, {},
+                                      createEmptyLike(b, b.getLoc(), op));
   Value zeros = fill.getResult(0);
   linalg::GenericOp nest =
       createNest(b, b.getLoc(), depth + 1, inputs, maps, zeros);
