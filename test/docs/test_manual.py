@@ -77,6 +77,18 @@ class Echo(torch.nn.Identity):
         return ids
 
 
+def stand_in_for_llama_cpp():
+    link("lib/Integrations", ROOT / "lib/Integrations")
+    Path("model-Q4_0.gguf").touch()
+    for folder in ("ggml", "ggml/riscv64"):
+        link(f"build/{folder}/libggml-epifuse.so", PLAIN_BUILD / folder / "libggml-epifuse.so")
+        for name in ("llama-bench", "test-backend-ops"):
+            link(
+                f"build/{folder}/bin/{name}", Path(__file__).with_name("stand-ins") / "stand_in.sh"
+            )
+    os.environ["BUILD"] = str(PLAIN_BUILD)
+
+
 def check_excerpt(excerpt, whole):
     """Its lines come in this order. `...` is anything, and values may have other names."""
     position = 0
@@ -111,6 +123,8 @@ def test_blocks(page, names):
         # Small models stand in for those that the page exports.
         link("bert.onnx", model_file("bert.dynamo"))
         link("smollm2.onnx", model_file("llama.script"))
+    if page.stem == "llama-cpp":
+        stand_in_for_llama_cpp()
     for language, file, text in blocks_of(page):
         if file:
             check_excerpt(text, Path(file).read_text())

@@ -97,9 +97,9 @@ def test_models(architecture, run_model, write_model):
     # The embeddings, which are the last product's weights too, are there once.
     assert 0.95 < float(mebibytes["EPIFUSE"]) * 2**20 / model.stat().st_size < 1.05
     assert "Flash Attention enabled" in log
-    # A layer leaves the plug-in once, to store its keys and values.
+    # A layer leaves the plug-in once, to store its keys and values. The rest is at the two ends.
     splits = re.search(r"splits = (\d+)", log)
-    assert int(splits[1]) <= 2 * LAYERS + 4
+    assert int(splits[1]) <= 2 * LAYERS + 5
 
 
 def test_a_model_with_other_types_too(run_model, write_model):

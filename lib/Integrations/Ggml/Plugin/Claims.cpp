@@ -120,7 +120,8 @@ bool claims(const ggml_tensor &node) {
     return computes(node, GGML_OP_MUL) && node.src[0]->op == GGML_OP_RMS_NORM &&
            claims(*node.src[0]) && hasFloatRows(*node.src[1]);
   case GGML_OP_ROPE:
-    return computes(node, GGML_OP_ROPE) && sourceOf(node).op != GGML_OP_NONE &&
+  case GGML_OP_SCALE:
+    return computes(node, node.op) && sourceOf(node).op != GGML_OP_NONE &&
            claims(sourceOf(node));
   default:
     return isLeafOrView(node);
