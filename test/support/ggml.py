@@ -27,7 +27,8 @@ def run_on(folder, *command, cpu="rv64,v=true,vlen=256,zfh=true,zvfh=true", plug
     if folder == BOARD:
         qemu = PLAIN_BUILD / "qemu/qemu-riscv64"
         command = (qemu, "-L", "/usr/riscv64-linux-gnu", "-cpu", cpu, *command)
-    return execute(*command, env=environment, **options)
+    # ggml looks for its CPU back end there.
+    return execute(*command, env=environment, cwd=folder / "bin", **options)
 
 
 def compile_for(folder, source, program, *libraries):
@@ -47,7 +48,8 @@ def _library():
     # The plug-in takes ggml's functions from the process.
     library = ctypes.CDLL(str(HOST / "bin/libggml.so"), ctypes.RTLD_GLOBAL)
     library.ggml_backend_load.restype = c_void_p
-    assert library.ggml_backend_load(bytes(HOST / "libggml-epifuse.so"))
+    for backend in ("bin/libggml-cpu.so", "libggml-epifuse.so"):
+        assert library.ggml_backend_load(bytes(HOST / backend))
     return library
 
 

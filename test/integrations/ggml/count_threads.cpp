@@ -1,5 +1,5 @@
-// Runs products on a pool of three threads, which it names as llama.cpp does,
-// and prints how many threads were started in all.
+// Runs products on three threads as llama.cpp does, and prints how many threads
+// were started in all. With an argument, it makes a pool for them.
 
 #include "ggml-cpp.h"
 #include "ggml-cpu.h"
@@ -24,13 +24,16 @@ static Function lookUp(ggml_backend_t backend, const char *name) {
       ggml_backend_dev_backend_reg(ggml_backend_get_device(backend)), name));
 }
 
-int main() {
+int main(int argc, char **) {
   constexpr int kThreads = 3;
   ggml_backend_load_all();
   ggml_backend_ptr ours(ggml_backend_init_by_name("EPIFUSE", nullptr));
   ggml_backend_ptr cpu(ggml_backend_init_by_name("CPU", nullptr));
   ggml_threadpool_params parameters = ggml_threadpool_params_default(kThreads);
-  ggml_threadpool_t pool = ggml_threadpool_new(&parameters);
+  ggml_threadpool_t pool =
+      argc > 1 ? lookUp<decltype(&ggml_threadpool_new)>(
+                     cpu.get(), "ggml_threadpool_new")(&parameters)
+               : nullptr;
 
   ggml_context_ptr owner(ggml_init({1 << 20, nullptr, true}));
   ggml_context *context = owner.get();
@@ -53,5 +56,4 @@ int main() {
         return 1;
   }
   std::printf("%d\n", started);
-  ggml_threadpool_free(pool);
 }

@@ -1,5 +1,6 @@
 """Whole models under llama.cpp, its threads, and a llama.cpp that the plug-in was not built for."""
 
+import importlib
 import re
 from pathlib import Path
 
@@ -40,10 +41,20 @@ def run_model(tmp_path_factory):
 
 
 @pytest.fixture
-def write_model(tmp_path, monkeypatch, rng):
+def gguf(monkeypatch):
     monkeypatch.syspath_prepend(SOURCE / "gguf-py")
-    import gguf
+    return importlib.import_module("gguf")
 
+
+def finish(writer):
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+@pytest.fixture
+def write_model(tmp_path, gguf, rng):
     def write(architecture, kinds):
         writer = gguf.GGUFWriter(tmp_path / "model.gguf", architecture)
         writer.add_tokenizer_model("none")
@@ -66,18 +77,15 @@ def write_model(tmp_path, monkeypatch, rng):
             writer.add_tensor(f"{name}.weight", blocks, raw_dtype=kind)
         for name, size in rows.items():
             writer.add_tensor(name, 1 + random_array(rng, size) / 4)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        finish(writer)
         return tmp_path / "model.gguf"
 
     return write
 
 
-def logits_and_log(run_model, model, threads=1, **options):
+def logits_and_log(run_model, model, threads=1, *adapter, **options):
     logits = model.with_name("logits")
-    log = run_on(HOST, run_model, model, logits, threads, **options).stderr
+    log = run_on(HOST, run_model, model, logits, threads, *adapter, **options).stderr
     return np.fromfile(logits, "f4").reshape(3, WORDS), log
 
 
@@ -108,10 +116,29 @@ def test_a_model_with_other_types_too(run_model, write_model):
     check_close(ours, theirs)
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_an_adapter_stays_in_the_plugin(dtype, run_model, write_model, gguf, rng):
+    model = write_model("llama", [TYPES["q8_0"]])
+    adapter = model.with_name("adapter.gguf")
+    writer = gguf.GGUFWriter(adapter, "llama")
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    for name, (rows, depth) in MATRICES.items():
+        for part, shape in {"a": (8, depth), "b": (rows, 8)}.items():
+            matrix = (random_array(rng, *shape) / 8).astype(dtype)
+            writer.add_tensor(f"blk.1.{name}.weight.lora_{part}", matrix)
+    finish(writer)
+    ours, log = logits_and_log(run_model, model, 1, adapter)
+    check_close(ours, logits_and_log(run_model, model, 1, adapter, plugin=False)[0])
+    assert np.abs(ours - logits_and_log(run_model, model)[0]).max() > 0.1
+    first, *_, last = re.findall(r"splits = (\d+)", log)
+    assert last == first
+
+
 @pytest.mark.parametrize("folder", [HOST, BOARD], ids=["openmp", "own-pool"])
 def test_the_plugin_runs_on_ggmls_threads(folder, tmp_path):
-    program = compile_for(folder, HERE / "count_threads.cpp", tmp_path / "count", "-lggml-cpu")
-    assert run_on(folder, program).stdout == "2\n"
+    program = compile_for(folder, HERE / "count_threads.cpp", tmp_path / "count")
+    assert run_on(folder, program, "pool").stdout == run_on(folder, program).stdout == "2\n"
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,20 @@ endforeach()
 foreach(client OPENSSL CURL)
   option(LLAMA_${client} "" OFF)
 endforeach()
+# Most tools look at GGML_BACKEND_PATH only if no back end is linked in. On x86, ggml then refuses
+# GGML_NATIVE, which comes down to one flag.
+option(GGML_BACKEND_DL "" ON)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  foreach(choice NATIVE SSE42 AVX AVX2 BMI2 F16C FMA)
+    option(GGML_${choice} "" OFF)
+  endforeach()
+endif()
 # The tools find their libraries beside them, wherever bin/ is copied.
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 add_subdirectory("${LLAMA_CPP}" llama.cpp EXCLUDE_FROM_ALL)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND TARGET ggml-cpu)
+  target_compile_options(ggml-cpu PRIVATE -march=native)
+endif()
 get_directory_property(version DIRECTORY "${LLAMA_CPP}/ggml" DEFINITION GGML_INSTALL_VERSION)
 get_directory_property(commit DIRECTORY "${LLAMA_CPP}/ggml" DEFINITION GGML_BUILD_COMMIT)
 

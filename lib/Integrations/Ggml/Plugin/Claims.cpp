@@ -7,9 +7,7 @@
 
 namespace epifuse::ggml {
 
-/// With fewer queries, converting the keys and values costs more than it saves.
-/// llama.cpp also turns flash attention off if that of one token leaves the
-/// CPU.
+/// With fewer, converting the keys and values costs more than it saves.
 static constexpr int64_t kLeastQueries = 8;
 
 bool isLeafOrView(const ggml_tensor &node) {
@@ -85,6 +83,23 @@ static bool isOurProduct(const ggml_tensor &node) {
   return isProduct(node) && hasOurWeights(node);
 }
 
+/// An adapter's matrices get the buffer of the weights that they belong to,
+/// even if they are of f32. ggml could read them there only through a copy.
+static bool hasStrandedWeights(const ggml_tensor &node) {
+  return node.src[0]->data && hasOurWeights(node) &&
+         hasFloatRows(*node.src[0]) && !packedMatrixOf(*node.src[1]);
+}
+
+/// llama.cpp turns flash attention off unless it stays on the CPU in a trial
+/// graph. That has a query for each sequence, and the whole cache.
+static bool mayBeTrial(const ggml_tensor &attention) {
+  constexpr int64_t kMostSequences = 256;
+  const ggml_tensor &keys = *attention.src[1];
+  bool arePartOfCache = keys.view_src && keys.view_src->op == GGML_OP_NONE &&
+                        keys.ne[1] * keys.nb[1] < ggml_nbytes(keys.view_src);
+  return attention.src[0]->ne[1] <= kMostSequences && !arePartOfCache;
+}
+
 static bool addsTo(const ggml_tensor &node,
                    bool (*isAddend)(const ggml_tensor &)) {
   return computes(node, GGML_OP_ADD) && hasFloatRows(*node.src[0]) &&
@@ -103,11 +118,11 @@ static const ggml_tensor &sourceOf(const ggml_tensor &node) {
 bool claims(const ggml_tensor &node) {
   switch (node.op) {
   case GGML_OP_MUL_MAT:
-    return isOurProduct(node);
+    return isOurProduct(node) || hasStrandedWeights(node);
   case GGML_OP_GET_ROWS:
     return isLookup(node) && hasOurWeights(node);
   case GGML_OP_FLASH_ATTN_EXT:
-    return isAttention(node);
+    return isAttention(node) && !mayBeTrial(node);
   case GGML_OP_ADD:
     return addsTo(node, isProductWithAnyBias);
   case GGML_OP_GLU:

@@ -13,17 +13,25 @@ static constexpr const char *kSetPool = "ggml_backend_cpu_set_threadpool";
 
 static ggml_backend_reg_t cpuRegistry;
 static void *(*lookUpInGgml)(ggml_backend_reg_t, const char *);
-static thread_local ggml_threadpool_t namedPool;
 
-template <typename... Arguments>
-static void callGgml(const char *name, Arguments... arguments) {
-  if (void *function = lookUpInGgml(cpuRegistry, name))
-    reinterpret_cast<void (*)(Arguments...)>(function)(arguments...);
+namespace {
+struct Naming {
+  ggml_backend_t backend = nullptr;
+  ggml_threadpool_t pool = nullptr;
+};
+} // namespace
+
+static thread_local Naming latestNaming;
+
+template <typename Result = void, typename... Arguments>
+static Result callGgml(const char *name, Arguments... arguments) {
+  void *function = lookUpInGgml(cpuRegistry, name);
+  return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
 }
 
 static void setAndNotePool(ggml_backend_t backend, ggml_threadpool_t pool) {
   callGgml(kSetPool, backend, pool);
-  namedPool = pool;
+  latestNaming = {backend, pool};
 }
 
 static void *lookUp(ggml_backend_reg_t registry, const char *name) {
@@ -45,8 +53,24 @@ CpuBackend::CpuBackend()
   });
 }
 
+void CpuBackend::PoolDeleter::operator()(ggml_threadpool_t pool) const {
+  callGgml("ggml_threadpool_free", pool);
+}
+
 void CpuBackend::setThreads(int count) {
-  callGgml(kSetPool, backend.get(), std::exchange(namedPool, nullptr));
+  auto [theirs, pool] = std::exchange(latestNaming, {});
+  if (theirs && !pool) {
+    if (count > ownThreads) {
+      callGgml(kSetPool, backend.get(), pool);
+      ggml_threadpool_params parameters = ggml_threadpool_params_default(count);
+      ownPool.reset(
+          callGgml<ggml_threadpool_t>("ggml_threadpool_new", &parameters));
+      ownThreads = count;
+    }
+    pool = ownPool.get();
+    callGgml(kSetPool, theirs, pool);
+  }
+  callGgml(kSetPool, backend.get(), pool);
   callGgml("ggml_backend_set_n_threads", backend.get(), count);
 }
 

@@ -5,11 +5,17 @@
 // pool. It tells only its CPU back end of that pool, through a function that it
 // looks up by name before each graph. So the plug-in puts itself into that
 // look-up, passes the call on, and notes the pool.
+//
+// A program may name no pool. ggml would then start threads for each of the
+// many parts that the scheduler cuts a graph into, so one pool is made for
+// both.
 
 #ifndef EPIFUSE_LIB_INTEGRATIONS_GGML_PLUGIN_CPUBACKEND_H
 #define EPIFUSE_LIB_INTEGRATIONS_GGML_PLUGIN_CPUBACKEND_H
 
 #include "ggml-cpp.h"
+
+#include <memory>
 
 namespace epifuse::ggml {
 
@@ -26,6 +32,12 @@ public:
   }
 
 private:
+  struct PoolDeleter {
+    void operator()(ggml_threadpool_t pool) const;
+  };
+
+  std::unique_ptr<ggml_threadpool, PoolDeleter> ownPool;
+  int ownThreads = 0;
   ggml_backend_ptr backend;
 };
 

@@ -70,7 +70,7 @@ void StepRunner::appendQuantizedRows(const Step &step, int groupDepth) {
   int64_t rows = ggml_nrows(&x);
   int64_t summaries = 2 * x.ne[0] / groupDepth;
   KernelNumber kernel = groupDepth == 16 ? Quantize16 : Quantize32;
-  QuantizedRows &memory = quantized[kernel];
+  QuantizedRows &memory = quantized[kernel == Quantize32];
   arrays.push_back(
       denseMatrix(memory.bytes.reserve<int8_t>(rows * x.ne[0]), rows, x.ne[0]));
   arrays.push_back(denseMatrix(

@@ -40,7 +40,7 @@ private:
   Scratch copiedRows;
   Scratch copiedWeights;
   std::optional<PackedMatrix> repacked;
-  /// By the number of the kernel that writes them.
+  /// In groups of 16, and of 32.
   std::array<QuantizedRows, 2> quantized;
   /// For operands that a step lacks. Adding -0 changes no number, not even -0.
   std::vector<float> zeros;

@@ -1,6 +1,7 @@
-// The plug-in starts no thread. Its steps run inside a custom op of ggml's CPU
-// back end, which all of ggml's threads enter. The first one leads: it calls
-// the kernels. The others serve: they take the tasks that those hand out.
+// The plug-in has no threads beside ggml's. Its steps run inside a custom op of
+// ggml's CPU back end, which all of ggml's threads enter. The first one leads:
+// it calls the kernels. The others serve: they take the tasks that those hand
+// out.
 
 #ifndef EPIFUSE_LIB_INTEGRATIONS_GGML_PLUGIN_TEAM_H
 #define EPIFUSE_LIB_INTEGRATIONS_GGML_PLUGIN_TEAM_H
