@@ -143,7 +143,8 @@ $(PACKAGE): pyproject.toml | packages
 	/usr/bin/python3 -m venv build/venv
 	$(PIP) install -c requirements.txt nanobind numpy ruff scikit-build-core
 	$(PIP) install --no-build-isolation --editable . \
-	  --config-settings wheel.cmake=false --config-settings editable.mode=inplace
+	  --config-settings wheel.cmake=false --config-settings wheel.py-api=py3 \
+	  --config-settings editable.mode=inplace
 	cp pyproject.toml $@
 
 $(VENV): requirements.txt | $(PACKAGE)
