@@ -30,7 +30,7 @@ ifndef OVERLAP
 .NOTPARALLEL:
 endif
 .PHONY: all accelerate check test test-build sweep fuzz demo firmware style lint bench wheel test-install \
-  ggml ggml-kernels test-ggml-build configure packages test-packages clean
+  ggml ggml-kernels test-ggml-build configure packages cross-packages test-packages clean
 
 all: configure
 	ninja -C build -j $(JOBS)
@@ -67,8 +67,13 @@ fuzz: test-build
 	cmake --build --preset fuzz -j $(JOBS)
 	ctest --preset fuzz -j $(JOBS)
 
-demo: all $(VENV) $(QEMU)
+# The cross compiler comes before the build, as the packages of the tests do.
+demo: cross-packages all $(VENV) $(QEMU)
 	$(PYTHON) examples/digits/classify.py
+	$(PYTHON) examples/resnet/demo.py
+
+cross-packages:
+	@scripts/install-packages.sh gcc-riscv64-linux-gnu libc6-dev-riscv64-cross
 
 firmware: all $(VENV)
 	@scripts/install-packages.sh qemu-system-misc

@@ -1,29 +1,35 @@
 """The example of examples/resnet, with its trained model and a photograph."""
 
 import sys
+import textwrap
 
 import numpy as np
 import pytest
 from matplotlib.cbook import get_sample_data
 from PIL import Image, ImageOps
 
-from support import BUILD, ROOT
+from support import ROOT
 from support.commands import execute
 from support.graphs import run_runtime
 
 pytestmark = pytest.mark.slow
 
-EMULATORS = {"host": [], "riscv64": [BUILD / "qemu/qemu-riscv64", "-cpu", "rv64,v=true,vlen=256"]}
 MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
 
 def test_a_photograph_is_classified(tmp_path):
-    def classify(file, target="host", status=0):
-        return execute(*EMULATORS[target], tmp_path / target / "classify", file, status=status)
+    def classify(file, status=0):
+        return execute(tmp_path / "host/classify", file, status=status)
 
-    script = ROOT / "examples/resnet/build.py"
-    for target in EMULATORS:
-        execute(sys.executable, script, "--target", target, "--folder", tmp_path)
+    # This is what `make demo` runs. A smaller picture keeps the emulator's time short.
+    demo = [sys.executable, ROOT / "examples/resnet/demo.py", "--folder", tmp_path]
+    shown = execute(*demo, "--side", "64").stdout
+    assert Image.open(tmp_path / "photo.ppm").size == (64, 75)
+    answer = textwrap.indent(classify(tmp_path / "photo.ppm").stdout, "    ")
+    assert len(answer.splitlines()) == 5
+    assert f"This CPU\n{answer}" in shown
+    assert f"under qemu\n{answer}" in shown
+    assert "cannot read the picture" in execute(*demo, tmp_path / "labels.inc", status=2).stderr
 
     # Grace Hopper, in the uniform of the United States Navy.
     photograph = Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False))
@@ -38,10 +44,9 @@ def test_a_photograph_is_classified(tmp_path):
     expected = np.sort(np.exp(logits) / np.exp(logits).sum())[:-6:-1]
     np.testing.assert_allclose(np.float64(odds), expected, atol=1e-5)
 
-    # A smaller picture keeps the emulator's time short.
     smaller = ImageOps.cover(photograph, (64, 64))
     file.write_bytes(b"P6\n# A comment\n%d %d\n255\n" % smaller.size + smaller.tobytes())
-    assert classify(file, "riscv64").stdout == classify(file).stdout
+    assert textwrap.indent(classify(file).stdout, "    ") == answer
 
     for contents, reason in {
         b"P3 1 1 255 0 0 0": "not a binary PPM",
