@@ -89,6 +89,18 @@ def stand_in_for_llama_cpp():
     os.environ["BUILD"] = str(PLAIN_BUILD)
 
 
+def stand_in_for_the_demo():
+    """What `make demo` leaves behind, with a small network of ResNet-18's signature."""
+    folder = Path("build/examples")
+    folder.mkdir()
+    graph = """(float[1, 3, height, width] picture) => (float[1, 1000] logits) {
+        m = GlobalAveragePool(picture)  p = Conv(m, w)  logits = Flatten(p) }"""
+    weights = np.linspace(-1, 1, 3000, dtype=np.float32).reshape(1000, 3, 1, 1)
+    save_graph(folder, graph, w=weights).rename(folder / "resnet18.onnx")
+    (folder / "labels.inc").write_text('"a class",\n' * 1000)
+    (folder / "photo.ppm").write_bytes(b"P6 2 2 255 " + bytes(range(12)))
+
+
 def check_excerpt(excerpt, whole):
     """Its lines come in this order. `...` is anything, and values may have other names."""
     position = 0
@@ -123,7 +135,9 @@ def test_blocks(page, names):
         # Small models stand in for those that the page exports.
         link("bert.onnx", model_file("bert.dynamo"))
         link("smollm2.onnx", model_file("llama.script"))
-    if page.stem == "llama-cpp":
+    if page.stem in ("README", "getting-started", "boards"):
+        stand_in_for_the_demo()
+    if page.stem in ("README", "llama-cpp"):
         stand_in_for_llama_cpp()
     for language, file, text in blocks_of(page):
         if file:

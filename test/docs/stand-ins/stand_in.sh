@@ -4,7 +4,7 @@
 set -euo pipefail
 
 case "$(basename "$0") $*" in
-  "scp -r "*) mkdir -p board && cp -r "${@:2:$#-2}" board ;;
+  "scp "*) mkdir -p board && cp "${@:1:$#-1}" board ;;
   "ssh board "*llama-*) cd board && env "${@:2}" ;;
   "llama-bench "*)
     test -f "${GGML_BACKEND_PATH:-$0}"
@@ -13,7 +13,6 @@ case "$(basename "$0") $*" in
     done
     ;;
   "test-backend-ops "*) "$BUILD/ggml/bin/test-backend-ops" support "$@" ;;
-  "scp "*) install -D "$1" "board/$1" ;;
   "ssh board "*) cd board && "$BUILD/qemu/qemu-riscv64" -cpu rv64,v=true,vlen=256 "${@:2}" ;;
   "make "*) /usr/bin/make --dry-run -C "$PROJECT" "$@" ;;
   "cmake --preset "*) cd "$PROJECT" && /usr/bin/cmake --list-presets | grep "\"$2\"" ;;
