@@ -163,22 +163,37 @@ private:
         [&] { emitOp(one, others, false); });
   }
 
-  /// Tiles of one vector and no depth.
+  /// Tiles of one row and no depth.
   void emitEpilogue(ValueRange sums, Index first, Index count) {
-    Schedule schedule = product.schedule;
+    const InstructionSet &machine = product.target.instructions;
     bool isLong = product.op.getBody()->getOperations().size() > 40;
-    int64_t lmul =
-        std::min(product.target.instructions.maxLmul, isLong ? 2U : 4U);
-    schedule.edges = Edges::Auto;
-    schedule.variants = {{.rows = {1}, .lmul = lmul}};
-    Index lanes = emitLanes(b, product.target, lmul);
-    emitTiles(b, 0, count, lanes, [&](Index start, Index size) {
-      ResultArrays columns = dots.arrays.map([&](Value array) {
-        return slice(b, array, {0, first + start}, {1, size});
+    Variant tile{.rows = {1},
+                 .vectors = machine.scalable || isLong ? 1 : 2,
+                 .lmul = std::min(machine.maxLmul, isLong ? 2U : 4U)};
+    Schedule schedule = product.schedule;
+    schedule.variants = {tile};
+    Index width = emitLanes(b, product.target, tile.registersPerPanel());
+    auto partAt = [&](Index one, Index start, Index size) {
+      ResultArrays part = dots.arrays.map([&](Value array) {
+        return slice(b, array, {one, first + start}, {1, size});
       });
       for (Value matrix : sums)
-        columns.sums.push_back(slice(b, matrix, {0, start}, {1, size}));
-      emitRows(schedule, columns, first + start);
+        part.sums.push_back(slice(b, matrix, {one, start}, {1, size}));
+      return part;
+    };
+
+    Index whole = machine.scalable ? 0 : roundDown(count, width);
+    schedule.edges = Edges::Auto;
+    if (!whole.is(0))
+      emitFor(b, 0, few, 1, [&](Index one) {
+        emitFor(b, 0, whole, width, [&](Index start) {
+          emitTile(schedule, partAt(one, start, width), one, first + start);
+        });
+      });
+    // These need no second epilogue without masks.
+    schedule.edges = Edges::Dynamic;
+    emitTiles(b, whole, count, width, [&](Index start, Index size) {
+      emitRows(schedule, partAt(0, start, size), first + start);
     });
   }
 
