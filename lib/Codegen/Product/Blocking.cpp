@@ -272,9 +272,14 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
           : schedule.blockDepth;
   auto shallow = [&]() -> Indices {
     int64_t most = std::min(schedule.shallowElements, schedule.blockElements);
-    Indices sizes =
-        blocked(leastDepth,
-                min(max(shape.rows * schedule.shallowDepth, most / 4), most));
+    // A run of a row that starts within a cache line has one more of them than
+    // the tiles prefetch, which counts for less in a longer run.
+    Index least =
+        select(Condition(canReadInPlace) &&
+                   (shape.columns & (kCacheLine / sizeof(float) - 1)) > 0,
+               most, most / 4);
+    Indices sizes = blocked(
+        leastDepth, min(max(shape.rows * schedule.shallowDepth, least), most));
     sizes.push_back(sizes[1]);
     return sizes;
   };
