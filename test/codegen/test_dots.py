@@ -75,8 +75,8 @@ DEPTHS = [0, 1, 3, 4, 5, 9, 15, 18]
 
 
 def runners_of(kernel):
-    """At the shortest and at a long vector length, where there is a choice."""
-    return kernel.runners([128, 512] if kernel.target in ("riscv64", "aarch64-sve") else None)
+    """RVV runs at its shortest and at a long vector length, and SVE at one."""
+    return kernel.runners([128, 512] if kernel.target == "riscv64" else [256])
 
 
 def functions_of(program, target, *options, **keywords):

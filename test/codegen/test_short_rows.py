@@ -14,7 +14,7 @@ SHARED_MATRIX = Program("x + y", "x=BxMxN y=MxN", "out=BxMxN", lambda x, y: x + 
 
 @pytest.mark.parametrize("program", [SUM, BROADCAST, SHARED_MATRIX], ids=["sum", "rows", "matrix"])
 def test_values_with_and_without_gaps(distinct_target, program):
-    for runner in build(program, distinct_target).runners():
+    for runner in build(program, distinct_target).runners([128, 512]):
         # A sweep takes each case in another layout, and only some of those are dense.
         runner.sweep([{"B": 2, "M": m, "N": n} for n in range(6) for m in (0, 1, 15, 16, 300)])
 

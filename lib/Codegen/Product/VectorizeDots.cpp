@@ -92,7 +92,7 @@ public:
       return;
     // The last row stands in for those that the matrix lacks.
     Index last = sizeOf(b, matrix, 0) - 1;
-    for (int64_t lane = 0; lane < vectors.machine().lanes; ++lane)
+    for (int64_t lane = 0; std::cmp_less(lane, vectors.machine().lanes); ++lane)
       offsets.push_back(min(last, lane) * strideOf(b, matrix, 0));
   }
 
