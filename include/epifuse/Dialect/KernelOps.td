@@ -192,9 +192,11 @@ def Epifuse_ColumnSumsOp : Epifuse_Op<"column_sums"> {
 def Epifuse_DotsOp : Epifuse_Op<"dots"> {
   let summary = "The sums of a product with very few rows or columns";
   let description = [{
-    `lhs` is rows x depth, with contiguous rows, and `rhs` is columns x depth.
-    Writes rows x columns `sums`, and packs nothing. With `any_order`, `rhs` has
-    contiguous rows too, and the vectors run along K.
+    `lhs` is few x depth, and `rhs` is many x depth. Writes few x many `sums`,
+    whose rows have room for whole vectors and one more, and packs nothing. If
+    `sums` has one dimension, each row of `lhs` only meets the same row of
+    `rhs`. With `any_order`, both have contiguous rows, and the vectors run
+    along K.
   }];
   let arguments = (ins Arg<AnyStridedMemRef, "", [MemRead]>:$lhs,
                        Arg<AnyStridedMemRef, "", [MemRead]>:$rhs,
