@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import json
 import re
 
 import numpy as np
@@ -155,6 +156,12 @@ def test_100_inputs_of_one_epilogue(tmp_path, rng):
     fits_the_stack_and_gives(program, {"a": a, "b": b} | sides, [expected], tmp_path)
 
 
+def test_one_array_that_is_read_often_does_not_cut_an_epilogue():
+    polynomial = functools.reduce(lambda inner, i: f"({inner}) * c + {i}", range(40), "a @ b")
+    report = epifuse("explain", polynomial, "a=MxKxf32", "b=KxNxf32", "c=MxNxf32", "--json")
+    assert len(json.loads(report.stdout)["steps"]) == 1
+
+
 def test_stack_does_not_grow_with_the_layers():
     def bound(layers):
         program = Program("x" + " @ w" * layers, "x=Mx64 w=64x64", "out=Mx64", None)
@@ -164,18 +171,30 @@ def test_stack_does_not_grow_with_the_layers():
 
 
 def test_a_kernel_that_needs_too_much_stack_is_refused_but_runs(tmp_path):
-    names = [f"t{number}" for number in range(70)]
-    source = "".join(f"{name} = x / {number}; " for number, name in enumerate(names, 3))
-    source += f"{' + '.join(names)} - {' - '.join(names)}"
-    words = ["compile", source, "x=Nxf32", "-o", "wide.o", "--target", "riscv64"]
+    """Fusion would cut an expression with so many live values, but not the body of one op."""
+    lines = [f"%c{i} = arith.constant {i + 3}.0 : f32" for i in range(70)]
+    lines += [f"%t{i} = arith.divf %in, %c{i} : f32" for i in range(70)]
+    lines += ["%s1 = arith.addf %t0, %t1 : f32"]
+    lines += [f"%s{i} = arith.addf %s{i - 1}, %t{i} : f32" for i in range(2, 70)]
+    lines += [f"%s{i} = arith.subf %s{i - 1}, %t{i - 70} : f32" for i in range(70, 140)]
+    source = tmp_path / "wide.mlir"
+    source.write_text(f"""
+      func.func @wide(%x: tensor<?xf32>) -> tensor<?xf32> {{
+        %y = linalg.map ins(%x : tensor<?xf32>) outs(%x : tensor<?xf32>) (%in: f32, %out: f32) {{
+          {" ".join(lines)}
+          linalg.yield %s139 : f32
+        }}
+        return %y : tensor<?xf32>
+      }}""")
+    words = ["compile", source, "-o", "wide.o", "--target", "riscv64"]
     message = epifuse(*words, cwd=tmp_path, status=2).stderr
     assert re.search(r"could take \d+ bytes of stack with 2048-bit vectors.* under 16384", message)
-    assert not list(tmp_path.iterdir())
+    assert list(tmp_path.iterdir()) == [source]
 
     x = np.float32([1, -7, 1e9])
     parts = [x / np.float32(number) for number in range(3, 73)]
     expected = functools.reduce(np.subtract, parts, functools.reduce(np.add, parts))
-    assert_same_bits(run_program(source, {"x": x}, Machine("riscv64", 1024)), expected)
+    assert_same_bits(run_program(source, {"arg0": x}, Machine("riscv64", 1024)), expected)
 
 
 @pytest.mark.parametrize("pack", ["", "b"], ids=["plain", "packed"])

@@ -106,19 +106,21 @@ DenseSet<Operation *> findCrowdedNests(Block &block) {
   constexpr unsigned kMostArrays = 24;
   DenseSet<Operation *> crowded;
   // The arrays that a nest would bring into the body of its one user.
-  DenseMap<Operation *, unsigned> brought;
+  DenseMap<Operation *, DenseSet<Value>> brought;
   for (Operation &op : block) {
     linalg::GenericOp nest = asElementwise(&op);
     if (!nest)
       continue;
-    unsigned arrays = 0;
+    DenseSet<Value> arrays;
     for (Value input : nest.getInputs())
-      if (isa<ShapedType>(input.getType()))
-        arrays += brought.lookup_or(input.getDefiningOp(), 1);
-    if (arrays >= kMostArrays && isStorable(nest.getResult(0)))
+      if (auto own = brought.find(input.getDefiningOp()); own != brought.end())
+        arrays.insert_range(own->second);
+      else if (isa<ShapedType>(input.getType()))
+        arrays.insert(input);
+    if (arrays.size() >= kMostArrays && isStorable(nest.getResult(0)))
       crowded.insert(&op);
     else if (op.hasOneUse())
-      brought[&op] = arrays;
+      brought[&op] = std::move(arrays);
   }
   return crowded;
 }
