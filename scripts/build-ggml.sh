@@ -24,6 +24,6 @@ if [ -z "${LLAMA_CPP:-}" ]; then
   make --no-print-directory --silent "$LLAMA_CPP"
 fi
 cmake -S "$project" -B "$folder" -G Ninja --log-level WARNING -DCMAKE_BUILD_TYPE=Release \
-  "-DLLAMA_CPP=$(realpath "${LLAMA_CPP/#\~/$HOME}")" \
+  "-DLLAMA_CPP=$(realpath -m "${LLAMA_CPP/#\~/$HOME}")" \
   "-DEPIFUSE_GGML_KERNELS=$PWD/build/bin/epifuse-ggml-kernels" "${options[@]}"
 ninja -C "$folder" -j "$1" ggml-epifuse "${@:2}"
