@@ -116,6 +116,10 @@ Tensor Pool::countAlong(size_t index) const {
   if (begin == 0 && (end == axis.before + length + axis.after ||
                      (beyond.isStatic() && beyond.value() <= 0)))
     return number(axis.size);
+  // PyTorch counts as ONNX Runtime does, but has no dilations.
+  if (includes && axis.dilation != 1)
+    return build.fail("with dilations, ceil_mode and count_include_pad, ONNX "
+                      "and ONNX Runtime count its last window differently");
 
   auto tapsIn = [&](const Extent &start, int64_t step) {
     Tensor pixels = applyFunction(

@@ -113,11 +113,6 @@ def test_an_infinity_reaches_only_its_own_pixels_when_transposed(rng, tmp_path):
             " ceil_mode = 1, count_include_pad = 1>",
             (1, 4, 6, 7),
         ),
-        (
-            "AveragePool<kernel_shape = [3, 2], dilations = [2, 3], strides = [4, 3],"
-            " pads = [2, 0, 0, 1], ceil_mode = 1, count_include_pad = 1>",
-            (1, 4, 10, 7),
-        ),
         ("LpPool<kernel_shape = [2, 2], p = 3>", (1, 3, 4, 4)),
         ("GlobalAveragePool", (2, 19, 7, 7)),
         ("GlobalMaxPool", (2, 3, 9)),
@@ -206,6 +201,11 @@ def test_a_network_has_the_same_bits_on_rvv(rng, tmp_path):
         ("ConvTranspose<output_shape = [7]>(x, w)", "its output_shape must be 2 numbers"),
         ("MaxPool(x)", "it lacks the attribute 'kernel_shape'"),
         ("AveragePool<kernel_shape = [2]>(x)", "its kernel_shape must be 2 numbers"),
+        (
+            "AveragePool<kernel_shape = [2, 2], dilations = [3, 1], strides = [2, 1],"
+            " ceil_mode = 1, count_include_pad = 1>(x)",
+            "count its last window differently",
+        ),
         ("LpPool<kernel_shape = [2, 2], p = 0>(x)", "its p must be positive"),
         ('com.microsoft.FusedConv<activation = "Clip">(x, w)', "needs 2 activation_params"),
     ],
