@@ -28,7 +28,7 @@ def _save(name: str, folder: Path) -> None:
         sizes = {"hidden_size": 1024, "intermediate_size": 2816, "num_hidden_layers": 12}
         heads = {"num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 128}
         torch.manual_seed(0)
-        model = type(model)(type(model.config)(**model.config.to_dict() | sizes | heads))
+        model = type(model)(model.config.from_dict(model.config.to_dict() | sizes | heads))
     model.save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(_REPOSITORY).save_pretrained(folder)
 

@@ -307,13 +307,17 @@ static Error conform(const Family &family, Match &match) {
 }
 
 /// A small view is copied in less time than any call could save. A file's
-/// views are all copied, since its code would hold its weights once more.
-static void findViews(const Family &family, Match &match) {
+/// views are all copied, since its code would hold its weights once more. A
+/// bound view is packed as the matrix that it shows.
+static void findViews(const Family &family,
+                      ArrayRef<std::shared_ptr<BoundOperand>> bound,
+                      Match &match) {
   constexpr int64_t kLeastElements = 4096;
   if (!family.files.empty())
     return;
   for (auto [index, array] : llvm::enumerate(match.operands))
-    if (isTransposedView(*array) && !isNibble(*typeWithCode(array->type)) &&
+    if (!bound[index] && isTransposedView(*array) &&
+        !isNibble(*typeWithCode(array->type)) &&
         llvm::product_of(shapeOf(*array)) >= kLeastElements)
       match.views.push_back(index);
 }
@@ -330,7 +334,7 @@ Error Kernel::match(ArrayRef<epifuse_array> given, Match &match) const {
     match.operands.push_back(value ? &value->view : next++);
   if (Error error = conform(*family, match))
     return error;
-  findViews(*family, match);
+  findViews(*family, bound, match);
   return findInstance(match) ? Error::success() : addInstance(match);
 }
 

@@ -7,6 +7,26 @@ using llvm::StringRef;
 
 namespace epifuse {
 
+/// Whether the op that `text` is the rest of ends in `: TYPE to TYPE`.
+static bool hasBothTypes(StringRef text) {
+  int depth = 0;
+  int wordsOfTypes = -1;
+  while (!text.empty()) {
+    StringRef token = takeToken(text);
+    if (token.size() == 1)
+      depth +=
+          StringRef("<([{").contains(token) - StringRef(">)]}").contains(token);
+    if (depth != 0)
+      continue;
+    if (wordsOfTypes < 0 && token == ":")
+      wordsOfTypes = 0;
+    else if (wordsOfTypes >= 0 && token.size() > 1 &&
+             !token.starts_with("//") && ++wordsOfTypes == 2)
+      return token == "to";
+  }
+  return false;
+}
+
 /// The new name of the op `name`, which `rest` follows, or `name` itself.
 static StringRef respell(StringRef name, StringRef rest) {
   constexpr size_t kLongestHead = 1024;
@@ -15,13 +35,10 @@ static StringRef respell(StringRef name, StringRef rest) {
     return head.split(':').first.contains("output_shape")
                ? name
                : "older.expand_shape";
-  auto hasBothTypes = [&] {
-    return head.split(':').second.split('=').first.contains("> to ");
-  };
   if (name == "bufferization.to_tensor")
-    return hasBothTypes() ? name : "older.to_tensor";
+    return hasBothTypes(head) ? name : "older.to_tensor";
   if (name == "bufferization.to_memref")
-    return hasBothTypes() ? "bufferization.to_buffer" : "older.to_memref";
+    return hasBothTypes(head) ? "bufferization.to_buffer" : "older.to_memref";
 
   return llvm::StringSwitch<StringRef>(name)
       .Case("util.func", "func.func")
