@@ -10,19 +10,19 @@ namespace epifuse {
 /// Whether the op that `text` is the rest of ends in `: TYPE to TYPE`.
 static bool hasBothTypes(StringRef text) {
   int depth = 0;
-  int wordsOfTypes = -1;
+  bool hasColon = false;
+  bool hasType = false;
   while (!text.empty()) {
     StringRef token = takeToken(text);
-    if (token.size() == 1)
+    if (token.size() == 1) {
+      hasColon |= depth == 0 && token == ":";
       depth +=
           StringRef("<([{").contains(token) - StringRef(">)]}").contains(token);
-    if (depth != 0)
-      continue;
-    if (wordsOfTypes < 0 && token == ":")
-      wordsOfTypes = 0;
-    else if (wordsOfTypes >= 0 && token.size() > 1 &&
-             !token.starts_with("//") && ++wordsOfTypes == 2)
-      return token == "to";
+    } else if (hasColon && depth == 0 && !token.starts_with("//")) {
+      if (hasType)
+        return token == "to";
+      hasType = true;
+    }
   }
   return false;
 }

@@ -146,8 +146,9 @@ static ggml_backend_reg_t createRegistry() {
 
 } // namespace epifuse::ggml
 
-// NOLINTNEXTLINE(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] ggml_backend_reg_t
 ggml_backend_init() {
   return epifuse::ggml::createRegistry();
 }
+// NOLINTEND(readability-identifier-naming)
