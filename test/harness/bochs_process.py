@@ -9,6 +9,7 @@ import pytest
 
 from support.commands import execute
 
+from . import toolchain
 from .bochs import PAGE, Bochs, Page
 from .memory import Memory
 from .process import Caller
@@ -58,7 +59,7 @@ class BochsProcess(Caller):
         self.memory = Memory(memory_bytes)
         os.close(self.memory.file)
         self._segments = list(_segments(executable.read_bytes()))
-        symbols = (line.split() for line in execute("nm", "-P", executable).stdout.splitlines())
+        symbols = toolchain.symbols_of(executable)
         self._symbols = {name: int(address, 16) for name, _, address, *_ in symbols}
         self._bochs = Bochs()
 

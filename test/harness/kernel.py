@@ -70,8 +70,7 @@ class Kernel:
         """Every object that a test uses is also checked to stand alone and keep no state."""
         path = self.folder / f"{self.name}.o"
         epifuse(*self.arguments, "-o", path.name, cwd=self.folder)
-        # GNU's tools start ten times faster than LLVM's, and read any ELF file.
-        symbols = [line.split()[:2] for line in execute("nm", "-P", path).stdout.splitlines()]
+        symbols = [words[:2] for words in toolchain.symbols_of(path)]
         undefined = {symbol for symbol, kind in symbols if kind == "U"}
         assert undefined <= {"memcpy", "memset"}, str(self)
         exported = {symbol for symbol, kind in symbols if kind.isupper()} - undefined

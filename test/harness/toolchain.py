@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from support import BUILD, tool
+from support.commands import execute
 from support.targets import cpu_has
 
 SOURCES = Path(__file__).parent
@@ -77,6 +78,14 @@ def link_harness(adapter, kernel, flags):
     objects = _harness_object(flags), compiled, kernel
     tool("ld.lld", "--static", "--fatal-warnings", "--entry=start", *objects, "-o", program)
     return program
+
+
+def symbols_of(path):
+    """The words of each line of `nm -P`: a name, a kind, and if it is defined an address."""
+    # GNU's tool starts ten times faster than LLVM's, and reads any ELF file whichever format is
+    # named. Without one it would load the linkers' plug-ins, and all of LLVM with them.
+    listing = execute("nm", "-P", "--target=elf64-little", path).stdout
+    return [line.split() for line in listing.splitlines()]
 
 
 @functools.cache
