@@ -57,9 +57,11 @@ test-ggml-build: ggml-kernels
 
 # What takes too long for every change: more random programs, and all x86 kernels under Bochs.
 SEEDS ?= 50:5000
+QUICK_SEEDS ?= 30:10000
 sweep: test-build
 	EPIFUSE_TEST_BOCHS=1 $(PYTEST) -k 'x86-64-v4 or alderlake' test/codegen test/release
 	$(PYTHON) test/differential/run.py $(SEEDS)
+	$(PYTHON) test/differential/run.py $(QUICK_SEEDS) --kind quick
 
 fuzz: test-build
 	@scripts/install-packages.sh libclang-rt-22-dev

@@ -56,8 +56,8 @@ def _options(draw, expression, target):
     return options
 
 
-def draw_settings(draw, expression):
-    target = draw.weighted(TARGETS)
+def draw_settings(draw, expression, target=None):
+    target = target or draw.weighted(TARGETS)
     settings = Settings(target, _options(draw, expression, target))
     usual = draw.weighted({"plain": 45, "packed": 35, "constant": 20})
     for name, operand in expression.operands.items():

@@ -56,7 +56,8 @@ def work_of(expression, sizes):
         *expression.between,
         *(extents[:-1] for extents in expression.products),
     ]
-    return sum(map(volume, [*expression.products, *arrays * 2, *written * ELEMENT_WORK]))
+    weighted = (1, expression.products), (2, arrays), (ELEMENT_WORK, written)
+    return sum(weight * volume(shape) for weight, shapes in weighted for shape in shapes)
 
 
 def _fit_groups(draw, expression, sizes, fixed):
