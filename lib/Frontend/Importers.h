@@ -17,6 +17,8 @@ using ImportedModule = llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>;
 
 bool isOnnxFile(const Program &program);
 
+void loadInputDialects(mlir::MLIRContext &context);
+
 ImportedModule importExpression(const Program &program,
                                 mlir::MLIRContext &context);
 ImportedModule importMlirFile(const Program &program,
@@ -24,6 +26,7 @@ ImportedModule importMlirFile(const Program &program,
 ImportedModule importOnnxFile(const Program &program,
                               mlir::MLIRContext &context);
 
+OperandShapes shapesOf(const Program &program);
 /// The most general shapes that the operands, which are all data, can be given.
 llvm::Expected<OperandShapes> generalizeForExpression(const Program &program);
 /// These also convert the data to the element types that the file declares.
@@ -48,6 +51,9 @@ llvm::SmallVector<int64_t> typeShapeOf(const Operand &operand);
 /// Records the name, size names, sign and packing of `operand` on an argument.
 void annotateArgument(mlir::func::FuncOp function, unsigned index,
                       const Operand &operand);
+
+/// `out`, or among several results `out0`, `out1` and so on.
+std::string defaultResultName(size_t index, size_t count);
 
 /// Adds a function with an empty body and no results. Its arguments are those
 /// of `operands` that are not data.

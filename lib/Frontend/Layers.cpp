@@ -196,7 +196,10 @@ Value repeatHeads(ArrayBuilder &arrays, Value x, int64_t times) {
       arrays.broadcastTo(arrays.restoreAxes(x, heads + 1), repeated), sizes);
 }
 
-Value hideLaterKeys(ArrayBuilder &arrays, Value scores, OpFoldResult offset) {
+/// -infinity in place of the `scores` whose key is beyond the query's position
+/// plus `offset`.
+static Value hideLaterKeys(ArrayBuilder &arrays, Value scores,
+                           OpFoldResult offset) {
   // No array of scores has rows too long for an i32, whose vectors are cheaper.
   Type narrow = arrays.builder().getI32Type();
   int64_t keys = lastAxisOf(arrays, scores);

@@ -39,11 +39,6 @@ mlir::Value rmsNorm(ArrayBuilder &arrays, mlir::Value x, mlir::Value gain,
 /// The products that read the result read `x` itself.
 mlir::Value repeatHeads(ArrayBuilder &arrays, mlir::Value x, int64_t times);
 
-/// -infinity in place of the `scores` whose key is beyond the query's position
-/// plus `offset`.
-mlir::Value hideLaterKeys(ArrayBuilder &arrays, mlir::Value scores,
-                          mlir::OpFoldResult offset);
-
 struct Attention {
   /// [..., heads, rows, depth]. Where the heads differ, their counts are
   /// static.

@@ -18,6 +18,21 @@ using llvm::Expected;
 
 namespace epifuse {
 
+void loadInputDialects(MLIRContext &context) {
+  DialectRegistry registry;
+  registerInputDialects(registry);
+  context.appendDialectRegistry(registry);
+  for (StringRef dialect : registry.getDialectNames())
+    context.getOrLoadDialect(dialect);
+}
+
+OperandShapes shapesOf(const Program &program) {
+  OperandShapes shapes;
+  for (const Operand &operand : program.operands)
+    shapes.push_back(operand.shape);
+  return shapes;
+}
+
 SmallVector<int64_t> typeShapeOf(const Operand &operand) {
   SmallVector<int64_t> shape;
   for (const Dimension &dimension : operand.shape)
@@ -44,6 +59,10 @@ void annotateArgument(func::FuncOp function, unsigned index,
                         ? StringRef()
                         : StringRef(dimension.name));
   function.setArgAttr(index, kSizeNamesAttr, builder.getStrArrayAttr(names));
+}
+
+std::string defaultResultName(size_t index, size_t count) {
+  return count == 1 ? "out" : "out" + std::to_string(index);
 }
 
 func::FuncOp createFunction(ModuleOp module, ArrayRef<Operand> operands) {
@@ -191,11 +210,7 @@ Expected<std::vector<Array>> takeDataAsArguments(Program &program) {
 ImportedModule importProgram(const Program &program, MLIRContext &context) {
   if (llvm::Error error = checkProgram(program))
     return error;
-  DialectRegistry registry;
-  registerInputDialects(registry);
-  context.appendDialectRegistry(registry);
-  for (StringRef dialect : registry.getDialectNames())
-    context.getOrLoadDialect(dialect);
+  loadInputDialects(context);
   return isMlirFile(program)   ? importMlirFile(program, context)
          : isOnnxFile(program) ? importOnnxFile(program, context)
                                : importExpression(program, context);

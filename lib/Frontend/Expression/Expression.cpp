@@ -35,10 +35,6 @@ struct NamedResult {
 };
 } // namespace
 
-static std::string defaultResultName(size_t index, size_t count) {
-  return count == 1 ? "out" : "out" + std::to_string(index);
-}
-
 /// A result goes by its variable, or else by the default `out` or `outN`.
 /// Either gets underscores until no operand or earlier result has that name.
 /// `--output` then chooses among these names.

@@ -74,13 +74,6 @@ static void joinEqualVariables(SizeSolver &solver, size_t count,
   }
 }
 
-static OperandShapes shapesOf(const Program &program) {
-  OperandShapes shapes;
-  for (const Operand &operand : program.operands)
-    shapes.push_back(operand.shape);
-  return shapes;
-}
-
 Expected<OperandShapes> generalizeForExpression(const Program &program) {
   Expected<Syntax> syntax = parseExpression(program);
   if (!syntax)

@@ -6,7 +6,6 @@
 #include "../Importers.h"
 #include "../Operand.h"
 #include "epifuse/Dialect/Interface.h"
-#include "epifuse/Frontend/InputDialects.h"
 #include "epifuse/Support/Error.h"
 #include "epifuse/Support/Messages.h"
 
@@ -184,10 +183,8 @@ ImportedModule importMlirFile(const Program &program, MLIRContext &context) {
 }
 
 Expected<OperandShapes> generalizeForMlirFile(Program &program) {
-  DialectRegistry registry;
-  registerInputDialects(registry);
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-  context.loadAllAvailableDialects();
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  loadInputDialects(context);
   ImportedModule module = readMlirFunction(program, context);
   if (!module)
     return module.takeError();

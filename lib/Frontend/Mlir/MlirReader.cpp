@@ -268,7 +268,7 @@ static llvm::Error chooseResults(func::FuncOp function, StringRef path,
   unsigned count = exit.getNumOperands();
   SmallVector<std::string> names;
   for (unsigned position : llvm::seq(count))
-    names.push_back(count == 1 ? "out" : "out" + std::to_string(position));
+    names.push_back(defaultResultName(position, count));
 
   Builder builder(function);
   SmallVector<unsigned> chosen;

@@ -3,6 +3,7 @@
 #include "Attention.h"
 
 #include "../Layers.h"
+#include "Families.h"
 
 #include <array>
 #include <cmath>
@@ -66,8 +67,7 @@ Tensor scoresOf(const Call &call, const Tensor &queries, const Tensor &keys,
       queries, transposeMatrices(build, matchHeads(build, keys, queries)));
   if (scale != 0)
     return scaleBy(build, scores, scale);
-  Tensor depth =
-      convert(build, build.integers({queries.shape[3]}, {}), ElementType::F32);
+  Tensor depth = asFloat(build, queries.shape[3]);
   return multiply(
       build, scores,
       divide(build, build.scalar(1), applyFunction(build, "sqrt", depth)));

@@ -31,8 +31,6 @@ std::optional<Blocks> blocksOf(TensorBuilder &build, const Tensor &tensor);
 Tensor multiplyIfBlocks(TensorBuilder &build, const Tensor &left,
                         const Tensor &right);
 
-llvm::ArrayRef<Op> blockOps();
-
 } // namespace epifuse::onnx_import
 
 #endif // EPIFUSE_LIB_FRONTEND_ONNX_BLOCKS_H

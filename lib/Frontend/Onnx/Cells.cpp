@@ -1,5 +1,6 @@
 #include "Cells.h"
 
+#include "Families.h"
 #include "epifuse/Dialect/EpifuseOps.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -12,11 +13,6 @@ namespace epifuse::onnx_import {
 
 using Buffer = Cell::Buffer;
 using Scalars = SmallVector<Scalar>;
-
-static Scalar clamp(Scalar x, float least, float greatest) {
-  Scalar raised = select(x < least, least, x);
-  return select(raised > greatest, greatest, raised);
-}
 
 template <typename ScalarOp>
 static Scalar apply(Scalar x, float = 0, float = 0) {
@@ -59,25 +55,13 @@ static constexpr ActivationKind kActivations[] = {
      0.5F},
 };
 
-/// Null if the node lacks it.
-static const onnx::AttributeProto *
-findList(const Call &call, StringRef name,
-         onnx::AttributeProto::AttributeType type) {
-  const onnx::AttributeProto *list = call.attributes.lookup(name);
-  if (list && list->type() != type &&
-      list->type() != onnx::AttributeProto::UNDEFINED)
-    call.build.fail("its attribute '" + name + "' must have the type " +
-                    onnx::AttributeProto::AttributeType_Name(type));
-  return list;
-}
-
 std::vector<Activation> readActivations(const Call &call,
                                         ArrayRef<StringRef> defaults,
                                         int64_t directions) {
   size_t count = defaults.size() * directions;
   SmallVector<StringRef> names;
   if (const auto *given =
-          findList(call, "activations", onnx::AttributeProto::STRINGS))
+          call.find("activations", onnx::AttributeProto::STRINGS))
     llvm::append_range(names, given->strings());
   else
     while (names.size() < count)
@@ -91,7 +75,7 @@ std::vector<Activation> readActivations(const Call &call,
 
   // Each activation that has a parameter takes the next of that list.
   auto parameters = [&](StringRef name) {
-    const auto *list = findList(call, name, onnx::AttributeProto::FLOATS);
+    const auto *list = call.find(name, onnx::AttributeProto::FLOATS);
     return [list, next = 0](std::optional<float> fallback) mutable {
       return fallback && list && next < list->floats_size()
                  ? list->floats(next++)

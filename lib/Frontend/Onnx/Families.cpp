@@ -10,13 +10,9 @@ using namespace epifuse::scalar;
 namespace epifuse::onnx_import {
 
 Tensor readFloats(const Call &call, StringRef name) {
-  const onnx::AttributeProto *attribute = call.attributes.lookup(name);
-  if (!attribute)
+  const auto *attribute = call.find(name, onnx::AttributeProto::FLOATS);
+  if (!attribute || call.build.hasFailed())
     return {};
-  if (attribute->type() != onnx::AttributeProto::FLOATS &&
-      attribute->type() != onnx::AttributeProto::UNDEFINED)
-    return call.build.fail("its attribute '" + name +
-                           "' must have the type FLOATS");
   auto array = Array::allocate(ElementType::F32, attribute->floats_size());
   if (array)
     llvm::copy(attribute->floats(), array->elements<float>().begin());

@@ -1,4 +1,4 @@
-// More tables of ops, like those of Ops.h, and what several of them share.
+// What several families of ops share, and is built on formulas or layers.
 
 #ifndef EPIFUSE_FRONTEND_ONNX_FAMILIES_H
 #define EPIFUSE_FRONTEND_ONNX_FAMILIES_H
@@ -8,13 +8,6 @@
 #include "epifuse/Dialect/Scalar.h"
 
 namespace epifuse::onnx_import {
-
-llvm::ArrayRef<Op> bitOps();
-llvm::ArrayRef<Op> classOps();
-llvm::ArrayRef<Op> gridOps();
-llvm::ArrayRef<Op> imageOps();
-llvm::ArrayRef<Op> machineLearningOps();
-llvm::ArrayRef<Op> sequenceOps();
 
 /// The attribute `name` as a constant vector of f32. Absent if there is none.
 Tensor readFloats(const Call &call, llvm::StringRef name);

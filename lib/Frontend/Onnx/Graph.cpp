@@ -4,7 +4,6 @@
 #include "../Importers.h"
 #include "../Operand.h"
 #include "GraphBuilder.h"
-#include "epifuse/Frontend/InputDialects.h"
 #include "epifuse/Frontend/OnnxTrace.h"
 #include "epifuse/Frontend/ProgramFile.h"
 #include "epifuse/Support/Error.h"
@@ -34,13 +33,6 @@ static Expected<Nodes> findSupportedNodes(const Program &program) {
                           : nodes.takeError())
     return error;
   return nodes;
-}
-
-static void loadInputDialects(MLIRContext &context) {
-  DialectRegistry registry;
-  registerInputDialects(registry);
-  context.appendDialectRegistry(registry);
-  context.loadAllAvailableDialects();
 }
 
 static int32_t dataTypeOf(const Tensor &tensor) {
@@ -156,13 +148,6 @@ static bool takesData(Program program, const Nodes &nodes,
              buildModule(*program.file->model, nodes, *inputs, sizes, context)
                  .takeError()) &&
          sizes.admit(actual);
-}
-
-static OperandShapes shapesOf(const Program &program) {
-  OperandShapes shapes;
-  for (const Operand &operand : program.operands)
-    shapes.push_back(operand.shape);
-  return shapes;
 }
 
 Expected<OperandShapes> generalizeForOnnxFile(Program &program) {

@@ -1,10 +1,5 @@
 #include "Ops.h"
 
-#include "Blocks.h"
-#include "Families.h"
-
-#include "RecurrentOps.h"
-
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -14,34 +9,34 @@ namespace epifuse::onnx_import {
 
 using onnx::AttributeProto;
 
-/// The field of another type would read as 0.
-static const AttributeProto *find(const Call &call, StringRef name,
-                                  AttributeProto::AttributeType type) {
-  const AttributeProto *attribute = call.attributes.lookup(name);
+const AttributeProto *Call::find(StringRef name,
+                                 AttributeProto::AttributeType type) const {
+  const AttributeProto *attribute = attributes.lookup(name);
+  // The field of another type would read as 0.
   if (attribute && attribute->type() != type &&
       attribute->type() != AttributeProto::UNDEFINED)
-    call.build.fail("its attribute '" + name + "' must have the type " +
-                    AttributeProto::AttributeType_Name(type));
+    build.fail("its attribute '" + name + "' must have the type " +
+               AttributeProto::AttributeType_Name(type));
   return attribute;
 }
 
 int64_t Call::integer(StringRef name, int64_t fallback) const {
-  const AttributeProto *attribute = find(*this, name, AttributeProto::INT);
+  const AttributeProto *attribute = find(name, AttributeProto::INT);
   return attribute ? attribute->i() : fallback;
 }
 
 float Call::real(StringRef name, float fallback) const {
-  const AttributeProto *attribute = find(*this, name, AttributeProto::FLOAT);
+  const AttributeProto *attribute = find(name, AttributeProto::FLOAT);
   return attribute ? attribute->f() : fallback;
 }
 
 StringRef Call::text(StringRef name, StringRef fallback) const {
-  const AttributeProto *attribute = find(*this, name, AttributeProto::STRING);
+  const AttributeProto *attribute = find(name, AttributeProto::STRING);
   return attribute ? StringRef(attribute->s()) : fallback;
 }
 
 SmallVector<int64_t> Call::integers(StringRef name) const {
-  const AttributeProto *attribute = find(*this, name, AttributeProto::INTS);
+  const AttributeProto *attribute = find(name, AttributeProto::INTS);
   return attribute ? to_vector(attribute->ints()) : SmallVector<int64_t>();
 }
 

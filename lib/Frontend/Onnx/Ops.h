@@ -37,7 +37,10 @@ struct Call {
     return index < node.output_size() && !node.output(index).empty();
   }
   bool has(llvm::StringRef name) const { return attributes.contains(name); }
-  /// These fail if the attribute has another type.
+  /// These fail if the attribute has another type. This one gives null if there
+  /// is none.
+  const onnx::AttributeProto *
+  find(llvm::StringRef name, onnx::AttributeProto::AttributeType type) const;
   int64_t integer(llvm::StringRef name, int64_t fallback) const;
   float real(llvm::StringRef name, float fallback) const;
   llvm::StringRef text(llvm::StringRef name, llvm::StringRef fallback) const;
@@ -71,17 +74,25 @@ struct Op {
 llvm::ArrayRef<Op> activationOps();
 llvm::ArrayRef<Op> arithmeticOps();
 llvm::ArrayRef<Op> attentionOps();
+llvm::ArrayRef<Op> bitOps();
+llvm::ArrayRef<Op> blockOps();
+llvm::ArrayRef<Op> classOps();
 llvm::ArrayRef<Op> convolutionOps();
 llvm::ArrayRef<Op> einsumOps();
 llvm::ArrayRef<Op> fusedAttentionOps();
+llvm::ArrayRef<Op> gridOps();
+llvm::ArrayRef<Op> imageOps();
 llvm::ArrayRef<Op> indexOps();
 llvm::ArrayRef<Op> logicOps();
+llvm::ArrayRef<Op> machineLearningOps();
 llvm::ArrayRef<Op> normalizationOps();
 llvm::ArrayRef<Op> poolOps();
 llvm::ArrayRef<Op> productOps();
 llvm::ArrayRef<Op> quantizationOps();
+llvm::ArrayRef<Op> recurrentOps();
 llvm::ArrayRef<Op> reductionOps();
 llvm::ArrayRef<Op> resizeOps();
+llvm::ArrayRef<Op> sequenceOps();
 llvm::ArrayRef<Op> shapeOps();
 
 /// As in Op::name.

@@ -1,8 +1,6 @@
 // RNN, GRU and LSTM. One product projects the inputs of all time steps and both
 // directions. Each direction is then a recurrence around the cell of Cells.h.
 
-#include "RecurrentOps.h"
-
 #include "../Casts.h"
 #include "Cells.h"
 #include "epifuse/Dialect/Interface.h"

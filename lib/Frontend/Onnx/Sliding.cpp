@@ -1,5 +1,7 @@
 #include "Sliding.h"
 
+#include "Families.h"
+
 using namespace mlir;
 
 namespace epifuse::onnx_import {
@@ -72,23 +74,20 @@ Sliding readSliding(const Call &call, const Tensor &image,
   return axes;
 }
 
-static Tensor moveChannels(const Call &call, const Tensor &x, bool toBack) {
+static Tensor moveChannels(const Call &call, const Tensor &x,
+                           Tensor (*move)(TensorBuilder &, const Tensor &)) {
   if (x.rank() < 3 || call.integer("channels_last", 0) != 0)
     return x;
-  auto order = llvm::to_vector(llvm::seq<int64_t>(x.rank()));
-  std::rotate(order.begin() + 1, toBack ? order.begin() + 2 : order.end() - 1,
-              order.end());
-  return rearrange(call.build, x, [&](const Tensor &part) {
-    return call.build.permute(part, order);
-  });
+  return rearrange(call.build, x,
+                   [&](const Tensor &part) { return move(call.build, part); });
 }
 
 Tensor toChannelsLast(const Call &call, const Tensor &x) {
-  return moveChannels(call, x, /*toBack=*/true);
+  return moveChannels(call, x, toChannelsLast);
 }
 
 Tensor toChannelsFirst(const Call &call, const Tensor &x) {
-  return moveChannels(call, x, /*toBack=*/false);
+  return moveChannels(call, x, toChannelsFirst);
 }
 
 static Tensor slideOverPlanes(TensorBuilder &build, const Tensor &image,
