@@ -1,8 +1,10 @@
 """Input at a limit of docs/limits.md is taken, and past one it is refused quickly."""
 
+import os
 import resource
 import struct
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,6 @@ import onnx
 import onnx.parser
 import pytest
 
-import epifuse as library
 from support import EPIFUSE, assert_same_bits, chain, epifuse, random_array, relu, tool
 from support.commands import SANITIZER, execute
 
@@ -23,17 +24,18 @@ def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def refusal(*arguments, mapped=0):
+def set_caps(mapped=0, seconds=2):
+    seconds *= 10 if SANITIZER else 1
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+    # A sanitizer maps terabytes for itself.
+    if not SANITIZER:
+        resource.setrlimit(resource.RLIMIT_DATA, (256 * MIB + mapped,) * 2)
+
+
+def refusal(*arguments, **more):
     """The message of `compile`, which has two seconds of CPU time and 256 MiB to refuse in."""
-
-    def set_caps():
-        seconds = 20 if SANITIZER else 2
-        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
-        # A sanitizer maps terabytes for itself.
-        if not SANITIZER:
-            resource.setrlimit(resource.RLIMIT_DATA, (256 * MIB + mapped,) * 2)
-
-    message = epifuse("compile", *arguments, "-o", "k.o", status=2, preexec_fn=set_caps).stderr
+    caps = partial(set_caps, **more)
+    message = epifuse("compile", *arguments, "-o", "k.o", status=2, preexec_fn=caps).stderr
     assert len(message) < 500
     return message
 
@@ -45,6 +47,10 @@ def sum_of_tokens(count):
 def scalars(count):
     names = [f"a{index}" for index in range(count)]
     return ["+".join(names), *(f"{name}=f32" for name in names)]
+
+
+def quantized_product(group):
+    return [f"x @ dequant(w, s, group={group})", "x=2xf32", "w=2x2xi8", "s=1x2xf32"]
 
 
 def mlir(text):
@@ -60,9 +66,18 @@ def function(attribute="0", location="unknown", arguments=1):
     }}"""
 
 
-def identity(rank):
-    kind = f"tensor<{'1x' * rank}f32>"
-    return mlir(f"func.func @f(%x: {kind}) -> {kind} {{ return %x : {kind} }}")
+def identity(shape, results=1):
+    kind = f"tensor<{shape}i8>"
+    kinds, values = (", ".join([each] * results) for each in (kind, "%x"))
+    return mlir(f"func.func @f(%x: {kind}) -> ({kinds}) {{ return {values} : {kinds} }}")
+
+
+def splat(shape):
+    kind = f"tensor<{shape}i8>"
+    return mlir(f"""func.func @f(%x: i8) -> {kind} {{
+      %y = tensor.splat %x : {kind}
+      return %y : {kind}
+    }}""")
 
 
 def affine(expression):
@@ -130,8 +145,59 @@ def onnx_outputs(count):
     return model(f"(float[2] x) => ({outputs}) {{ {nodes} }}")
 
 
-def onnx_rank(rank):
-    return model(f"(float{[1] * rank} x) => (float[] y) {{ y = Neg(x) }}")
+def node(nodes, shape, integers=(0,)):
+    """`nodes` give y from the input x and the list n."""
+    constant = f"int64[{len(integers)}] n = {{{', '.join(map(str, integers))}}}"
+    return model(f"(float{shape} x) => (float[] y) <{constant}> {{ {nodes} }}")
+
+
+def onnx_scan(rounds):
+    body = "b(float[2] a) => (float[2] c) { c = Neg(a) }"
+    return node(f"y = Scan<num_scan_inputs = 1, body = {body}>(x)", [rounds, 2])
+
+
+def onnx_branches(depth):
+    """Protobuf's own writers refuse to nest so deeply."""
+
+    def field(number, contents):
+        length = [len(contents) >> shift & 127 | 128 for shift in (0, 7, 14)]
+        return bytes([number << 3 | 2, *length, 0]) + contents
+
+    graph = onnx.parser.parse_graph("b() => (float[2] y) { y = Neg(x) }").SerializeToString()
+    output = field(12, field(1, b"y"))
+    for _ in range(depth):
+        branch = field(5, field(1, b"then_branch") + field(6, graph))
+        graph = field(1, field(1, b"n") + field(2, b"y") + field(4, b"If") + branch) + output
+    arguments = model("(float[2] x) => () <bool n = {1}> { }")
+    # A second graph is merged into the first.
+    with Path("m.onnx").open("ab") as file:
+        file.write(field(7, graph))
+    return arguments
+
+
+def onnx_scatter(updates):
+    places = range(updates - 1, -1, -1)
+    return node("y = ScatterElements(x, n, x)", [updates], places)
+
+
+def onnx_pool(window, outputs="y"):
+    return node(f"{outputs} = MaxPool<kernel_shape = {window}>(x)", [1, 1, *window])
+
+
+def onnx_padding(pixels):
+    return node(f"y = MaxPool<kernel_shape = [1, 1], pads = {[0, 0, pixels, pixels]}>(x)", [1] * 4)
+
+
+def onnx_shrinking(factor):
+    return node('y = Resize<mode = "linear", antialias = 1>(x, "", "", n)', [factor], [1])
+
+
+def onnx_hann(length):
+    return node("w = HannWindow(n)  y = Size(w)", [1], [length])
+
+
+def onnx_causal_filter(taps):
+    return node("y = CausalConvWithState(x, x)", [1, 1, taps])
 
 
 def onnx_functions(depth, body="y = local.f{}(x)"):
@@ -140,11 +206,12 @@ def onnx_functions(depth, body="y = local.f{}(x)"):
     return model(graph, "f0(x) => (y) { y = Neg(x) }", *callers)
 
 
-def onnx_loop(rounds, depth=1):
+def onnx_loop(rounds, depth=1, is_counted=True):
     nodes = "y0 = Neg(x0)"
     for n in range(depth):
+        test, count = (f"Identity(c{n})", "n") if is_counted else (f"Less(i{n}, n)", '""')
         nodes = f"""y{n + 1} = Loop<body = b(int64 i{n}, bool c{n}, float[2] x{n})
-            => (bool d{n}, float[2] y{n}) {{ d{n} = Identity(c{n})  {nodes} }}>(n, "", x{n + 1})"""
+            => (bool d{n}, float[2] y{n}) {{ d{n} = {test}  {nodes} }}>({count}, "", x{n + 1})"""
     ends = f"(float[2] x{depth}) => (float[2] y{depth})"
     return model(f"{ends} <int64 n = {{{rounds}}}> {{ {nodes} }}")
 
@@ -161,6 +228,10 @@ LIMITS = {
     "results": (lambda n: [",".join("a" * n), "a=f32"], 1024, 16000, "the limit is 1024"),
     "rank": (lambda n: ["-a", f"a={'2x' * n}f32"], 16, 50000, "the limit is 16"),
     "elements": (lambda n: ["-a", f"a={n}xi8"], 2**56 - 1, 2**62, "too large"),
+    "made-rank": (lambda n: [f"a[{'None,' * n}]", "a=f32"], 16, 16000, "the limit is 16"),
+    "made-elements": (lambda n: [f"broadcast_to(a, {n})", "a=i8"], 2**56 - 1, 2**62, "too large"),
+    "window": (lambda n: [f"max_pool2d(a, 1, {n})", "a=1x1x1x1xf32"], 2**24, 2**56, "to 16777216"),
+    "group": (quantized_product, 2**24, 2**62, "to 16777216"),
     "npy-rank": (lambda n: npy((1,) * n, 1014), 16, 64, "the limit is 16"),
     "npy-header": (lambda n: npy(header_bytes=n), MIB, 50 * MIB, "the limit is 1048576"),
     "json-nesting": (lambda n: tensor(note=brackets(n - 2)), 32, MIB, "nested too deeply"),
@@ -170,14 +241,33 @@ LIMITS = {
     "call-stack": (call_stack, 1022, 100000, "aliases more than 2048 deep"),
     "doubling": (doubling_aliases, 16, 200, "an alias that stands for more than 1048576"),
     "arguments": (lambda n: mlir(function(arguments=n)), 1024, 50000, "the limit is 1024"),
-    "mlir-rank": (identity, 16, 5000, "the limit of 16"),
+    "mlir-results": (lambda n: identity("", n), 1024, 50000, "the limit is 1024"),
+    "mlir-rank": (lambda n: identity("1x" * n), 16, 5000, "the limit of 16"),
+    "mlir-elements": (lambda n: identity(f"{n}x"), 2**56 - 1, 2**62, "too large"),
+    "mlir-made-rank": (lambda n: splat("1x" * n), 16, 5000, "the limit of 16"),
+    "mlir-made-elements": (lambda n: splat(f"{n}x"), 2**56 - 1, 2**62, "too large"),
     "calls": (calls, 1000, 20000, "more than 1000"),
     "tuple": (lambda n: [f"concat(({'a,' * n}))", "a=2xf32"], 1024, 16000, "at most 1024 items"),
     "onnx-inputs": (onnx_inputs, 1024, 50000, "the limit is 1024"),
     "onnx-outputs": (onnx_outputs, 1024, 50000, "the limit is 1024"),
-    "onnx-rank": (onnx_rank, 16, 50000, "the limit of 16"),
+    "onnx-rank": (lambda n: node("y = Neg(x)", [1] * n), 16, 50000, "the limit of 16"),
+    "onnx-elements": (lambda n: node("y = Neg(x)", [n]), 2**56 - 1, 2**62, "too large"),
+    "onnx-made-rank": (lambda n: node("y = Reshape(x, n)", [1], [1] * n), 16, 99, "limit is 16"),
+    "onnx-made-elements": (lambda n: node("y = Expand(x, n)", [1], [n]), 2**56 - 1, 2**62, "large"),
+    "onnx-padding": (onnx_padding, 2**28 - 2, 2**31 - 1, "too large"),
+    "onnx-branches": (onnx_branches, 31, 5000, "nest more than 100 messages"),
+    "onnx-scan": (onnx_scan, 256, 2**50, "256"),
+    "onnx-top": (lambda n: node("y, at = TopK(x, n)", [99], [n]), 32, 2**62, "from 1 to 32"),
+    "onnx-scatter": (onnx_scatter, 32, 50000, "up to 32"),
+    "onnx-indices": (lambda n: onnx_pool([n], "y, at"), 256, 2**31 - 1, "at most 256 elements"),
+    "onnx-planes": (lambda n: onnx_pool([n, 1, 1]), 1024, 2**31 - 1, "at most 1024 taps"),
+    "onnx-lrn": (lambda n: node(f"y = LRN<size = {n}>(x)", [1, 2]), 255, 2**62, "from 1 to 255"),
+    "onnx-causal": (onnx_causal_filter, 64, 2**50, "1 to 64 taps"),
+    "onnx-resize": (lambda n: node('y = Resize(x, "", "", n)', [1], [n]), 2**24, 2**50, "2^24"),
     "onnx-functions": (onnx_functions, 64, 20000, "more than 64 deep"),
     "onnx-rounds": (onnx_loop, 256, 2**62, "256"),
+    "onnx-antialias": (onnx_shrinking, 256, 2**24, "at least 1/256"),
+    "onnx-hann": (onnx_hann, 2**24, 2**62, "at most 2^24"),
     "tile": (tile, 16384, 2**62, "16384"),
 }
 
@@ -194,11 +284,24 @@ def test_a_small_model_that_unfolds_without_end():
     doubling = onnx_functions(60, "h = local.f{}(x)  y = local.f{}(h)")
     assert "more than 500000 nodes" in refusal(*doubling)
     assert "more than 500000 nodes" in refusal(*onnx_loop(256, depth=5))
+    branch = "b() => (float[2] z) {{ h = local.f{}(x)  z = local.f{}(h) }}"
+    hidden = f"c = Constant<value = bool {{{{1}}}}>()  y = If<then_branch = {branch}>(c)"
+    assert "more than 500000 nodes" in refusal(*onnx_functions(30, hidden))
+
+
+@pytest.mark.slow
+def test_loops_that_only_their_conditions_end():
+    nested = onnx_loop(200, depth=4, is_counted=False)
+    assert "more than 500000 nodes" in refusal(*nested, mapped=256 * MIB, seconds=15)
 
 
 def test_an_expression_beyond_any_command_line():
-    with pytest.raises(ValueError, match="1048576 in all"):
-        library.compile("x = x;" * (MIB // 4) + "x")
+    code = f"import epifuse; epifuse.compile('x = x;' * {MIB // 4} + 'x')"
+    # Each of NumPy's threads would take memory of its own.
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    failure = execute(sys.executable, "-c", code, status=1, env=environment, preexec_fn=set_caps)
+    assert "ValueError: the expression is too long" in failure.stderr
+    assert "1048576 in all" in failure.stderr
 
 
 def test_threads():

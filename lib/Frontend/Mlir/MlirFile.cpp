@@ -40,10 +40,6 @@ static llvm::Error checkArgumentTypes(func::FuncOp function, StringRef path) {
           "'{0}': {1} is {2}, but the types are f32, f16, bf16 and signless "
           "i64, i32, i8 and i4, as a scalar or in a ranked tensor or memref",
           path, argumentName(argument), type));
-    if (shapeOf(argument).size() > kMaxRank)
-      return inputError(
-          llvm::formatv("'{0}': {1} has more than the limit of {2} dimensions",
-                        path, argumentName(argument), kMaxRank));
   }
   return llvm::Error::success();
 }

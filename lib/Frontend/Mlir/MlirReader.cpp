@@ -238,6 +238,30 @@ static WalkResult checkReferences(Operation *op) {
       });
 }
 
+static LogicalResult checkSize(Value value) {
+  auto type = dyn_cast<ShapedType>(value.getType());
+  if (!type || !type.hasRank())
+    return success();
+  if (type.getShape().size() > kMaxRank)
+    return emitError(value.getLoc()) << "an array has more than the limit of "
+                                     << kMaxRank << " dimensions";
+  if (isTooLarge(llvm::map_to_vector(
+          type.getShape(), [](int64_t size) { return Dimension{size}; })))
+    return emitError(value.getLoc()) << type << " is too large for any memory";
+  return success();
+}
+
+static WalkResult checkSizes(Block *block) {
+  auto fit = [](ValueRange values) {
+    return llvm::all_of(
+        values, [](Value value) { return succeeded(checkSize(value)); });
+  };
+  return success(fit(block->getArguments()) &&
+                 llvm::all_of(*block, [&](Operation &op) {
+                   return fit(op.getResults());
+                 }));
+}
+
 /// What other tools recorded on the function is no part of its interface here.
 static void dropForeignAttributes(func::FuncOp function) {
   Builder builder(function);
@@ -383,7 +407,8 @@ ImportedModule readMlirFunction(const Program &program, MLIRContext &context) {
   if (llvm::Error error = chooseResults(function, path, program.outputs))
     return error;
   function.walk(inlineConstantGlobal);
-  if (function.walk(checkReferences).wasInterrupted())
+  if (function.walk(checkReferences).wasInterrupted() ||
+      function.walk(checkSizes).wasInterrupted())
     return inputError(diagnostics.takeText());
   replaceArithBackports(function);
   if (failed(rewriteExportedForms(function, program.operands)))

@@ -82,16 +82,25 @@ Error GraphBuilder::takeProblem(const Twine &place) const {
 static constexpr unsigned kDeepest = 64;
 static constexpr size_t kMostInlined = 500'000;
 
-/// What a call becomes, so that too much is refused before any is built.
+/// What a node becomes, so that too much is refused before any is built. Both
+/// branches of an If count, and one round of a loop.
 size_t GraphBuilder::countInlined(const onnx::NodeProto &node, unsigned depth) {
+  size_t count = 1;
+  if (depth > kDeepest)
+    return count;
+  auto add = [&](const NodeList &nodes) {
+    for (const onnx::NodeProto &inner : nodes)
+      count = llvm::SaturatingAdd(count, countInlined(inner, depth + 1));
+  };
   const LocalFunction *callee = functions.find(node);
-  if (!callee || depth > kDeepest)
-    return 1;
+  if (!callee) {
+    for (const onnx::AttributeProto &attribute : node.attribute())
+      add(attribute.g().node());
+    return count;
+  }
   if (auto [known, isNew] = functionSizes.try_emplace(callee, 1); !isNew)
     return known->second;
-  size_t count = 1;
-  for (const onnx::NodeProto &inner : callee->proto->node())
-    count = llvm::SaturatingAdd(count, countInlined(inner, depth + 1));
+  add(callee->proto->node());
   return functionSizes[callee] = count;
 }
 

@@ -58,7 +58,8 @@ Expected<OnnxModel> OnnxModel::parse(StringRef path, ReadOnlyFile contents,
           : !model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
     return inputError("'" + path +
                       "' is damaged or no ONNX model: its protobuf messages "
-                      "cannot be parsed; it may be truncated");
+                      "cannot be parsed; it may be truncated, or nest more "
+                      "than 100 messages, which is about 30 subgraphs");
   if (!model.has_graph())
     return inputError("'" + path +
                       "' is damaged or no ONNX model: it has no graph");

@@ -20,7 +20,14 @@ SmallVector<int64_t> readList(const Call &call, StringRef name, size_t count,
 }
 
 Sliding readAxes(const Call &call, ArrayRef<int64_t> kernel) {
+  // Each tap along the leading axes is a layer of its own.
+  constexpr int64_t kMostPlanes = 1024;
   size_t count = kernel.size();
+  if (count > 2 &&
+      productOf(llvm::to_vector_of<Extent, 2>(kernel.drop_back(2))).value() >
+          kMostPlanes)
+    call.build.fail("its window may have at most " + Twine(kMostPlanes) +
+                    " taps along all but its last two axes");
   SmallVector<int64_t> strides = readList(call, "strides", count, 1);
   SmallVector<int64_t> dilations = readList(call, "dilations", count, 1);
   SmallVector<int64_t> pads = readList(call, "pads", 2 * count, 0);

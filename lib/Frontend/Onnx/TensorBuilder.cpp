@@ -314,7 +314,7 @@ Tensor TensorBuilder::map(ArrayRef<Tensor> inputs, ElementType type, Body body,
 
 Tensor TensorBuilder::layer(ArrayRef<Tensor> inputs, ElementType type,
                             const Shape &shape, Layer build) {
-  if (!accepts(inputs.front()))
+  if (!accepts(inputs.front()) || !checkSize(shape))
     return {};
   auto values = map_to_vector(inputs, [&](auto &x) { return valueOf(x); });
   values.front() = arrays.asTensor(values.front());
