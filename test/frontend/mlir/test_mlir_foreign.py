@@ -44,6 +44,17 @@ def test_what_only_looks_like_an_older_op_stays(tmp_path):
     assert_same_bits(library.compile(saved(tmp_path, text), function="util.func")(x), x)
 
 
+def test_a_cast_from_an_aliased_type_is_not_an_older_one(tmp_path):
+    text = """!buffer = memref<2xf32>
+    func.func @f(%x: !buffer) -> tensor<2xf32> {
+      %y = bufferization.to_tensor %x restrict : !buffer to tensor<2xf32>
+      %z = arith.negf %y : tensor<2xf32>
+      return %z : tensor<2xf32>
+    }"""
+    x = np.float32([1, 2])
+    assert_same_bits(run_program(saved(tmp_path, text), {"arg0": x}), -x)
+
+
 def with_views(body, globals=""):
     return f"""{globals}
     util.func public @f(%view: !hal.buffer_view) -> !hal.buffer_view {{
@@ -89,6 +100,15 @@ REFUSALS = {
     "runs": (
         with_views("%y = tensor.expand_shape %x [[0, 7]] : tensor<2x2xf32> into tensor<2x2xf32>"),
         "a run of the result's axes",
+    ),
+    "sizes that a cast has hidden": (
+        """func.func @f(%x: tensor<4xf32>, %w: tensor<3xf32>, %y: tensor<9xf32>) -> tensor<9xf32> {
+          %open = tensor.cast %x : tensor<4xf32> to tensor<?xf32>
+          %z = linalg.conv_1d ins(%open, %w : tensor<?xf32>, tensor<3xf32>)
+                              outs(%y : tensor<9xf32>) -> tensor<9xf32>
+          return %z : tensor<9xf32>
+        }""",
+        "program.mlir:3:16: slice along dimension 2 runs out-of-bounds",
     ),
     "torch": ("func.func @f(%x: !torch.vtensor<[2],f32>) { return }", "--compile-to=input"),
 }
