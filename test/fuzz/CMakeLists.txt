@@ -1,5 +1,6 @@
 # Every build compiles these, so that they keep up with the code. That for ASan also links them.
-epifuse_library(EpifuseFuzzTargets SOURCES Main.cpp PackedHeader.cpp Parsers.cpp WeightFile.cpp
+epifuse_library(EpifuseFuzzTargets
+  SOURCES Main.cpp Mutators.cpp PackedHeader.cpp Parsers.cpp WeightFile.cpp
   LINK EpifuseRuntime)
 if(NOT EPIFUSE_SANITIZER STREQUAL "address")
   return()

@@ -35,4 +35,20 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   target({reinterpret_cast<const char *>(data), size});
   return 0;
 }
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size,
+                                          size_t most, unsigned seed) {
+  fuzz::Random random(seed);
+  std::string input(data, data + size);
+  bool keepsSyntax = random() % 4 != 0;
+  if (keepsSyntax && target == fuzz::onnx)
+    fuzz::mutateFields(input, random);
+  else if (keepsSyntax && target == fuzz::mlirFile)
+    fuzz::mutateWords(input, random);
+  else if (random() % 2 == 0 && target == fuzz::expression)
+    fuzz::mutateWords(input, random);
+  else
+    fuzz::mutateBytes(input, most);
+  return input.copy(reinterpret_cast<char *>(data), most);
+}
 // NOLINTEND(readability-identifier-naming, readability-non-const-parameter)

@@ -7,6 +7,8 @@
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/ErrorHandling.h"
 
+#include <random>
+
 namespace epifuse::fuzz {
 
 /// An expression, and then an operand on each further line.
@@ -26,6 +28,14 @@ void packedHeader(llvm::StringRef input);
 /// A byte that chooses a model, one of flags, and two of a new length. Then two
 /// bytes of a position and the byte to put there, any number of times.
 void weightFile(llvm::StringRef input);
+
+using Random = std::mt19937_64;
+/// libFuzzer's own changes. They leave at most `most` bytes.
+void mutateBytes(std::string &bytes, size_t most);
+/// Replaces a number or a name, in one place or in all.
+void mutateWords(std::string &text, Random &random);
+/// Changes, adds or removes a field of a protobuf message, at any depth.
+void mutateFields(std::string &bytes, Random &random);
 
 inline void require(bool holds, const char *promise) {
   if (!holds)

@@ -3,6 +3,7 @@
 import io
 import lzma
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -17,9 +18,11 @@ FUNCTIONS = (
     "relu fmax fmin maximum minimum clip where abs sqrt exp log tanh erf sigmoid silu gelu "
     "gelu_tanh leaky_relu hardswish round dequant floor ceil rsqrt log1p expm1 softplus sin cos "
     "sum mean max min argmax argmin softmax log_softmax layer_norm rms_norm attention concat "
-    "reshape transpose swapaxes broadcast_to arange"
+    "reshape transpose swapaxes broadcast_to arange conv2d conv_transpose2d max_pool2d avg_pool2d "
+    "quantize"
 )
 SYNTAX = "[ ] ... :: ** // -1 None True axis= keepdims= causal= .shape .shape[0] .sum("
+SETTINGS = "stride= padding= dilation= groups= output_padding= group="
 EXTREMES = ["0", "1", "2147483648", "4294967296", "72057594037927935", "9223372036854775807"]
 OPERAND_WORDS = [*TYPES, *EXTREMES, "x", "?", ":", "=", "M", ".npy", ".safetensors", "nan", "1e39"]
 
@@ -47,9 +50,13 @@ def expression():
         "concat((x[:, N // 2:], -x[:, :N // 2], x[:1]), axis=-1)[arange(1, 3)]\nx=1xNxi8",
         "x.reshape(x.shape[:-1] + (2, -1)).transpose(1, 0, 2).swapaxes(0, -1)\nx=Mx6xu8",
         "reshape(broadcast_to(v, (*x.shape, 3)), (x.shape[0] * 3, -1))\nx=x.npy\nv=v.npy",
+        "conv2d(x, w, stride=(2, 1), padding=1, groups=2)\nx=BxHxWx4xf32\nw=3x3x2x6xf32",
+        "conv_transpose2d(x, w, 2, (1, 0, 2, 1), 1, 3)\nx=1xHx5x4xu8\nw=3x2x4x6xi8",
+        "avg_pool2d(max_pool2d(x[None, ..., None], 2, 1, 1, 1), (1, 2))\nx=x.npy",
+        "quantize(x) @ dequant(w, s, z, group=32)\nx=Mx40xf32\nw=40xNxu4\ns=2xNxf16\nz=Nxu4",
     ]
     words = [f"{name}(" for name in [*FUNCTIONS.split(), *TYPES]]
-    words += SYNTAX.split()
+    words += [*SYNTAX.split(), *SETTINGS.split()]
     return inputs, [*words, *OPERAND_WORDS, ".T", ".mT", " @ ", "; ", "<=", "==", "\nb=x.npy"]
 
 
@@ -72,27 +79,24 @@ def safetensors():
 
 
 def onnx():
-    graphs = [
-        "p = Gemm<transB=1, alpha=0.5>(x, w, b)  h = Relu(p)  y = Softmax<axis=1>(h)",
-        "t = Transpose<perm=[1, 0]>(w)  p = MatMul(x, t)  q = Clip(p, s, s)  y = Pow(q, s)",
-        "q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)"
-        "  v = DequantizeLinear<axis=0>(i, b)  y = Gemm<transB=1>(a, v)",
-        "q, k, o = DynamicQuantizeLinear(x)  t = Transpose(i)  p = MatMulInteger(q, t, o, z)"
-        "  y = Cast<to=1>(p)",
-        "d = Shape(x)  m = Gather(d, n)  c = Concat<axis=0>(m, e)  r = Reshape(x, c)"
-        "  u = Unsqueeze(w, two)  v = Conv(r, u, b)  y = Flatten(v)",
-        "p = BatchNormalization(x, g, g, g, g)  c = Less(p, s)  y = Where(c, p, x)",
-    ]
-    weights = (
-        "float[2, 3] w = {1, 2, 3, 4, 5, 6}, float[2] b = {1, 2}, float[3] g = {1, 2, 3},"
-        "float s = {2}, int8 z = {1}, int8[2, 3] i = {1, 2, 3, 4, 5, 6}, int64[1] n = {0},"
-        "int64[2] e = {-1, 1}, int64[1] two = {2}"
-    )
-    start = '<ir_version: 8, opset_import: ["" : 21]> g (float[M, 3] x) => (float[] y)'
-    models = (parse_model(f"{start} <{weights}> {{ {graph} }}") for graph in graphs)
-    ops = "Add Div Sum Slice Squeeze Constant QLinearMatMul QLinearConv ConvInteger PRelu SwiGLU"
-    words = [*ops.split(), "axis", "axes", "block_size", "value", "perm", "transA"]
-    return [model.SerializeToString() for model in models], [chr(len(w)) + w for w in words]
+    lines = Path(__file__).with_name("graphs.txt").read_text().replace("\n  ", " ").splitlines()
+    lines = [line for line in lines if line and not line.startswith("#")]
+    values = [line for line in lines if re.match(r"\w+(\[.*?\])? \w( = .*)?$", line)]
+    domains = '"" : 23, "com.microsoft" : 1, "ai.onnx.ml" : 3, "local" : 1'
+    function = "f<a>(x) => (y) { y = LeakyRelu<alpha: float = @a>(x) }"
+
+    inputs = []
+    for nodes in (line for line in lines if line not in values):
+        words = set(re.findall(r"\w+", nodes))
+        used = [value for value in values if value.split(" = ")[0][-1] in words]
+        constants = ", ".join(value for value in used if " = " in value)
+        arguments = ", ".join(value for value in used if " = " not in value)
+        text = f"<ir_version: 10, opset_import: [{domains}]> g ({arguments}) => (float[] y)"
+        text += f" <{constants}> {{ {nodes} }}"
+        if "local." in nodes:
+            text += f' <domain: "local", opset_import: ["" : 23]> {function}'
+        inputs.append(parse_model(text).SerializeToString())
+    return inputs, sorted(set(re.findall(r"\w{3,}", " ".join(lines))))
 
 
 def packed_header():
@@ -137,6 +141,9 @@ def own_output():
     files = [release / "include/dense.h", release / "stages/dense.riscv64.fused.mlir"]
     files.append(TESTS / "integrations/onnxruntime/released/fast.so")
     inputs = [path.read_bytes() for path in files]
+    assembler = ["clang-22", "-c", "-x", "assembler", "-", "-o", "-"]
+    for source in b'.file "epifuse"\nf: ret', b'.ident "epifuse"':
+        inputs.append(subprocess.check_output(assembler, input=source))
     inputs += ['\t.text\n\t.file\t"epifuse"\n', "; ModuleID = 'epifuse'\n", "EPFS\1"]
     return inputs, ["epifuse", "epifuse.job", "epifuse_reference", ".comment", "module "]
 
