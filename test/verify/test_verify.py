@@ -76,6 +76,14 @@ def test_a_reassociated_sum_is_checked_exactly():
     assert machine["agreement"] == "exactly, on small integers"
 
 
+@pytest.mark.parametrize("target", ["host", "riscv32"])
+def test_a_tolerance_holds_for_long_integers_on_both_sides_of_zero(target):
+    """The difference is a rounding error, so the order of the sums decides between 0 and -1."""
+    program = "i64(floor(a @ (b + c) - a @ b - a @ c))", "a=8x300xf32", "b=300xf32", "c=300xf32"
+    for machine in verify(*program, "--reassociate", "--target", target):
+        assert "tolerance" in machine["agreement"]
+
+
 def test_sizes_that_an_assertion_refuses_are_passed_over(tmp_path):
     path = tmp_path / "f.mlir"
     path.write_text(ASSERTING.format(least=5))

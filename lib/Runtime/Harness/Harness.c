@@ -321,9 +321,9 @@ static size_t runCase(const struct JobCase *given, const int64_t *sizes) {
   return status != 0 ? status : makeCall();
 }
 
-/// The lowest 32. Every target is little-endian.
-static uint32_t readBits(const unsigned char *element, size_t bytes) {
-  uint32_t bits = 0;
+/// Every target is little-endian.
+static uint64_t readBits(const unsigned char *element, size_t bytes) {
+  uint64_t bits = 0;
   while (bytes > 0)
     bits = bits << 8 | element[--bytes];
   return bits;
@@ -342,15 +342,16 @@ static float valueOf(uint32_t bits, uint32_t type) {
   return wide.value * 0x1p112F; // The difference between the exponents' biases.
 }
 
-static bool agree(uint32_t actualBits, uint32_t expectedBits, uint32_t type) {
+static bool agree(uint64_t actualBits, uint64_t expectedBits, uint32_t type) {
   if (actualBits == expectedBits)
     return true;
   float tolerance = call.given->tolerance;
   if (type == JobI32 || type == JobI64 || type == JobByte) {
-    uint32_t difference = actualBits - expectedBits;
+    uint64_t difference = actualBits - expectedBits;
     int32_t distance =
         type == JobByte ? (int8_t)difference : (int32_t)difference;
-    return __builtin_fabsf((float)distance) <= tolerance;
+    return (type != JobI64 || distance == (int64_t)difference) &&
+           __builtin_fabsf((float)distance) <= tolerance;
   }
   float actual = valueOf(actualBits, type);
   float expected = valueOf(expectedBits, type);
@@ -361,19 +362,12 @@ static bool agree(uint32_t actualBits, uint32_t expectedBits, uint32_t type) {
   return JOB->zerosMayDiffer && actual == expected;
 }
 
-/// The half of an i64 that `agree` does not see.
-static uint32_t readUpperBits(const unsigned char *element, size_t bytes) {
-  return bytes > sizeof(uint32_t)
-             ? readBits(element + sizeof(uint32_t), sizeof(uint32_t))
-             : 0;
-}
-
 static void printElement(const unsigned char *element, size_t bytes) {
+  uint64_t bits = readBits(element, bytes);
   if (bytes > sizeof(uint32_t))
-    print(StandardError, "0x%x%x", readUpperBits(element, bytes),
-          readBits(element, bytes));
+    print(StandardError, "0x%x%x", (uint32_t)(bits >> 32), (uint32_t)bits);
   else
-    print(StandardError, "0x%x", readBits(element, bytes));
+    print(StandardError, "0x%x", (uint32_t)bits);
 }
 
 static void checkResult(size_t index, const struct JobParameter *parameter) {
@@ -388,8 +382,7 @@ static void checkResult(size_t index, const struct JobParameter *parameter) {
     for (size_t column = 0; column < buffer->columns;
          ++column, actual += size, expected += size) {
       if (agree(readBits(actual, size), readBits(expected, size),
-                parameter->type) &&
-          readUpperBits(actual, size) == readUpperBits(expected, size))
+                parameter->type))
         continue;
       print(StandardError, "row %u, column %u of %s is ", row, column, name);
       printElement(actual, size);
