@@ -2,10 +2,10 @@
 # into one archive that EpifuseRuntime embeds. A member is named ARCHITECTURE-ABI-SOURCE.o.
 
 find_program(HARNESS_COMPILER clang PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
-set(headers Job.h System.h ../ProfileTable.h ../Shim.h ../../Target/CpuReport.h)
+set(headers Call.h Job.h System.h Timing.h ../ProfileTable.h ../Shim.h ../../Target/CpuReport.h)
 
 function(add_harness architecture abi)
-  foreach(source Harness System)
+  foreach(source Call Harness System Timing)
     set(object ${architecture}-${abi}-${source}.o)
     add_custom_command(OUTPUT ${object}
       COMMAND ${HARNESS_COMPILER} --target=${architecture}-linux-gnu ${ARGN} -std=c11 -O1 -Wall
