@@ -101,21 +101,19 @@ static std::vector<double> timeSteps(Stopwatch &stopwatch, size_t steps,
   return best;
 }
 
-/// A call that has been made once, so that it is known to succeed.
-static Expected<HostCall> warmUp(const CompiledKernel &kernel,
-                                 const Binding &binding,
-                                 const ThreadPool &threads,
-                                 Stopwatch &stopwatch) {
-  Expected<HostKernel> loaded = HostKernel::load(
-      kernel, [&stopwatch](size_t finished) { stopwatch.lap(finished); });
-  if (!loaded)
-    return loaded.takeError();
-  Expected<HostCall> call = HostCall::prepare(*loaded, binding, threads);
-  if (!call)
-    return call;
-  if (Error error = call->run())
-    return error;
-  return call;
+/// It has been called once, so its calls are known to succeed.
+static Expected<HostKernel> warmUp(const CompiledKernel &kernel,
+                                   const Binding &binding,
+                                   const ThreadPool &threads,
+                                   Stopwatch &stopwatch) {
+  Expected<HostKernel> loaded =
+      HostKernel::load(kernel, binding, threads, [&stopwatch](size_t finished) {
+        stopwatch.lap(finished);
+      });
+  if (loaded)
+    if (Error error = loaded->run())
+      return error;
+  return loaded;
 }
 
 Expected<Timing> epifuse::bench(const CompiledKernel &fused,
@@ -137,10 +135,10 @@ Expected<Timing> epifuse::bench(const CompiledKernel &fused,
 
   ThreadPool pool(threads);
   Stopwatch stopwatch;
-  Expected<HostCall> fusedCall = warmUp(fused, binding, pool, stopwatch);
+  Expected<HostKernel> fusedCall = warmUp(fused, binding, pool, stopwatch);
   if (!fusedCall)
     return fusedCall.takeError();
-  Expected<HostCall> unfusedCall = warmUp(unfused, binding, pool, stopwatch);
+  Expected<HostKernel> unfusedCall = warmUp(unfused, binding, pool, stopwatch);
   if (!unfusedCall)
     return unfusedCall.takeError();
 

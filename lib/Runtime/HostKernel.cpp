@@ -72,6 +72,8 @@ static void addLap(llvm::Module &module, const HostKernel::Lap &lap) {
 }
 
 llvm::Expected<HostKernel> HostKernel::load(const CompiledKernel &kernel,
+                                            const Binding &binding,
+                                            const ThreadPool &threads,
                                             Lap lap) {
   Activity activity("Loading the kernel");
   auto code = std::make_shared<Code>();
@@ -90,6 +92,10 @@ llvm::Expected<HostKernel> HostKernel::load(const CompiledKernel &kernel,
     return error;
   HostKernel loaded;
   loaded.code = std::move(code);
+  loaded.binding = binding;
+  loaded.threads = threads;
+  if (llvm::Error error = loaded.prepare())
+    return error;
   return loaded;
 }
 
@@ -100,10 +106,10 @@ static std::vector<int64_t> denseStrides(llvm::ArrayRef<int64_t> shape) {
   return strides;
 }
 
-llvm::Expected<void *> HostCall::allocate(size_t bytes) {
+llvm::Expected<void *> HostKernel::allocate(size_t bytes) {
   if (bytes == SIZE_MAX)
     return checkStatus(llvm::to_underlying(Status::InvalidSize),
-                       kernel.code->signature, binding.sizes);
+                       code->signature, binding.sizes);
   auto count = static_cast<int64_t>(llvm::divideCeil(bytes, sizeof(float)));
   if (llvm::Error error = Array::allocate(ElementType::F32, {count})
                               .moveInto(buffers.emplace_back()))
@@ -111,50 +117,40 @@ llvm::Expected<void *> HostCall::allocate(size_t bytes) {
   return buffers.back().bytes().data();
 }
 
-llvm::Expected<HostCall> HostCall::prepare(const HostKernel &kernel,
-                                           const Binding &binding,
-                                           const ThreadPool &threads) {
-  const HostKernel::Code &code = *kernel.code;
+llvm::Error HostKernel::prepare() {
   const int64_t *sizes = binding.sizes.data();
-  HostCall call;
-  call.kernel = kernel;
-  call.binding = binding;
-  call.threads = threads;
   for (const Array &array :
        llvm::concat<const Array>(binding.operands, binding.results)) {
-    call.pointers.push_back(array.bytes().data());
-    call.strides.push_back(denseStrides(array.shape()));
-    call.strideLists.push_back(call.strides.back().data());
+    pointers.push_back(array.bytes().data());
+    strides.push_back(denseStrides(array.shape()));
+    strideLists.push_back(strides.back().data());
   }
 
-  for (auto [index, operand] : llvm::enumerate(code.signature.operands)) {
+  for (auto [index, operand] : llvm::enumerate(code->signature.operands)) {
     if (!operand.packed)
       continue;
-    llvm::Expected<void *> packed = call.allocate(code.packSize(sizes, index));
+    llvm::Expected<void *> packed = allocate(code->packSize(sizes, index));
     if (!packed)
       return packed.takeError();
-    size_t status = code.pack(sizes, index, call.pointers[index],
-                              call.strideLists[index], *packed);
-    if (llvm::Error error = checkStatus(status, code.signature, binding.sizes))
+    size_t status =
+        code->pack(sizes, index, pointers[index], strideLists[index], *packed);
+    if (llvm::Error error = checkStatus(status, code->signature, binding.sizes))
       return error;
-    call.pointers[index] = *packed;
+    pointers[index] = *packed;
   }
 
-  call.workspaceBytes = code.workspaceSize(sizes, threads.count());
-  if (llvm::Error error =
-          call.allocate(call.workspaceBytes).moveInto(call.workspace))
-    return error;
-  return call;
+  workspaceBytes = code->workspaceSize(sizes, threads.count());
+  return allocate(workspaceBytes).moveInto(workspace);
 }
 
-llvm::Error HostCall::run() {
+llvm::Error HostKernel::run() {
   ShimThreads lent = {
       static_cast<int>(threads.count()), &threads,
       [](void *pool, void (*task)(void *, size_t), void *argument, size_t n) {
         static_cast<ThreadPool *>(pool)->parallelFor(task, argument, n);
       }};
-  size_t status = kernel.code->call(
-      binding.sizes.data(), pointers.data(), strideLists.data(), workspace,
-      workspaceBytes, lent.count > 1 ? &lent : nullptr);
-  return checkStatus(status, kernel.code->signature, binding.sizes);
+  size_t status =
+      code->call(binding.sizes.data(), pointers.data(), strideLists.data(),
+                 workspace, workspaceBytes, lent.count > 1 ? &lent : nullptr);
+  return checkStatus(status, code->signature, binding.sizes);
 }

@@ -60,11 +60,9 @@ Error Subject::tryCall(ArrayRef<int64_t> sizes) const {
   Expected<Binding> binding = bind(sizes);
   if (!binding)
     return binding.takeError();
-  Expected<HostKernel> loaded = HostKernel::load(kernel);
-  if (!loaded)
-    return loaded.takeError();
-  Expected<HostCall> call = HostCall::prepare(*loaded, *binding, ThreadPool(1));
-  return call ? call->run() : call.takeError();
+  Expected<HostKernel> loaded =
+      HostKernel::load(kernel, *binding, ThreadPool());
+  return loaded ? loaded->run() : loaded.takeError();
 }
 
 /// Values for the sizes that are not given, with which a call has succeeded. A

@@ -92,12 +92,9 @@ static void printElements(const Array &array, size_t first,
 static Error runOnHost(const CompiledKernel &kernel, const Binding &binding,
                        unsigned threadCount) {
   Activity activity("Running");
-  Expected<HostKernel> loaded = HostKernel::load(kernel);
-  if (!loaded)
-    return loaded.takeError();
-  Expected<HostCall> call =
-      HostCall::prepare(*loaded, binding, ThreadPool(threadCount));
-  return call ? call->run() : call.takeError();
+  Expected<HostKernel> loaded =
+      HostKernel::load(kernel, binding, ThreadPool(threadCount));
+  return loaded ? loaded->run() : loaded.takeError();
 }
 
 /// `x=x.npy -o x.npy` updates x if the result can stand in for it, so that file

@@ -1,5 +1,4 @@
-// A kernel that runs in this process. Loading, preparing and calling are
-// separate, so that each is paid for only as often as its inputs change.
+// A kernel that is loaded into this process, ready for calls on one binding.
 
 #ifndef EPIFUSE_RUNTIME_HOSTKERNEL_H
 #define EPIFUSE_RUNTIME_HOSTKERNEL_H
@@ -10,7 +9,8 @@
 
 namespace epifuse {
 
-/// Copies share their code, and any number of threads may prepare calls.
+/// Its operands are packed and its workspace is allocated. It keeps the arrays
+/// and the threads alive.
 class HostKernel {
 public:
   using Lap = std::function<void(size_t finishedSteps)>;
@@ -18,32 +18,23 @@ public:
   /// `kernel` holds an object for a target that runs on the host. If it marks
   /// its steps, it calls `lap` before the first and after each.
   static llvm::Expected<HostKernel> load(const CompiledKernel &kernel,
+                                         const Binding &binding,
+                                         const ThreadPool &threads,
                                          Lap lap = nullptr);
-
-private:
-  friend class HostCall;
-  struct Code;
-  std::shared_ptr<const Code> code;
-};
-
-/// A call with its operands packed and its workspace allocated. It keeps the
-/// kernel, the arrays and the threads alive.
-class HostCall {
-public:
-  static llvm::Expected<HostCall> prepare(const HostKernel &kernel,
-                                          const Binding &binding,
-                                          const ThreadPool &threads);
 
   /// Writes the binding's results.
   llvm::Error run();
 
-  HostCall(HostCall &&) = default;
+  HostKernel(HostKernel &&) = default;
 
 private:
-  HostCall() = default;
+  struct Code;
+
+  HostKernel() = default;
+  llvm::Error prepare();
   llvm::Expected<void *> allocate(size_t bytes);
 
-  HostKernel kernel;
+  std::shared_ptr<const Code> code;
   Binding binding;
   ThreadPool threads;
   std::vector<Array> buffers;
