@@ -22,6 +22,8 @@ struct ShimThreads {
 #define SHIM_WORKSPACE_SIZE "epifuse.workspace_size"
 #define SHIM_PACK_SIZE "epifuse.pack_size"
 #define SHIM_PACK "epifuse.pack"
+/// Only in the custom ops of ONNX Runtime.
+#define SHIM_RESULT_SIZES "epifuse.result_sizes"
 /// A pointer, which has to be set to the weight file if the kernel takes one.
 #define SHIM_WEIGHTS "epifuse.weight_file"
 /// What a kernel that marks its steps calls, and whoever runs it defines.
@@ -41,6 +43,7 @@ typedef size_t ShimWorkspaceSize(const int64_t *sizes, size_t threadCount);
 typedef size_t ShimPackSize(const int64_t *sizes, size_t operand);
 typedef size_t ShimPack(const int64_t *sizes, size_t operand, const void *data,
                         const int64_t *strides, void *packed);
+typedef size_t ShimResultSizes(const int64_t *sizes, int64_t *extents);
 /// Called with 0 before the first step, and then after each.
 typedef void ShimLap(int32_t finishedSteps);
 /// Room for the longest vector that any instruction set allows.

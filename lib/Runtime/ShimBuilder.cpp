@@ -14,8 +14,9 @@ using llvm::Value;
 namespace {
 class ShimBuilder {
 public:
-  ShimBuilder(llvm::Module &module, const CompiledKernel &kernel)
-      : module(module), signature(kernel.signature),
+  ShimBuilder(llvm::Module &module, const CompiledKernel &kernel,
+              llvm::StringRef suffix)
+      : module(module), signature(kernel.signature), suffix(suffix),
         builder(module.getContext()), pointer(builder.getPtrTy()),
         word(builder.getIntNTy(kernel.target.instructions.pointerBits)) {}
 
@@ -23,12 +24,13 @@ public:
   void addWorkspaceSize();
   void addPackSize();
   void addPack();
+  void addResultSizes();
 
 private:
   llvm::Function *begin(llvm::StringRef name, llvm::ArrayRef<Type *> types) {
-    auto *function =
-        llvm::Function::Create(llvm::FunctionType::get(word, types, false),
-                               llvm::Function::ExternalLinkage, name, module);
+    auto *function = llvm::Function::Create(
+        llvm::FunctionType::get(word, types, false),
+        llvm::Function::ExternalLinkage, name + suffix, module);
     function->setDoesNotThrow();
     builder.SetInsertPoint(
         llvm::BasicBlock::Create(module.getContext(), "", function));
@@ -58,13 +60,14 @@ private:
                              data, 0));
   }
   /// Calls one of the kernel's functions with `arguments`, and returns.
-  void finish(Type *result, const llvm::Twine &suffix);
+  void finish(Type *result, const llvm::Twine &ending);
   /// Switches on the second argument, with a case for each packed operand.
   void forEachPacked(llvm::Function *function,
                      llvm::function_ref<void(const Parameter &)> buildCase);
 
   llvm::Module &module;
   const Signature &signature;
+  llvm::StringRef suffix;
   llvm::IRBuilder<> builder;
   Type *pointer;
   llvm::IntegerType *word;
@@ -73,11 +76,11 @@ private:
 };
 } // namespace
 
-void ShimBuilder::finish(Type *result, const llvm::Twine &suffix) {
+void ShimBuilder::finish(Type *result, const llvm::Twine &ending) {
   auto types = llvm::map_to_vector(
       arguments, [](Value *argument) { return argument->getType(); });
   llvm::CallInst *call = builder.CreateCall(
-      module.getOrInsertFunction((signature.name + suffix).str(),
+      module.getOrInsertFunction((signature.name + ending).str(),
                                  llvm::FunctionType::get(result, types, false)),
       arguments);
   // C extends short integers, and on RISC-V an int too, which is harmless.
@@ -161,8 +164,22 @@ void ShimBuilder::addPack() {
   });
 }
 
-void epifuse::addShim(llvm::Module &module, const CompiledKernel &kernel) {
-  ShimBuilder builder(module, kernel);
+void ShimBuilder::addResultSizes() {
+  llvm::Function *function = begin(SHIM_RESULT_SIZES, {pointer, pointer});
+  passSizes(function->getArg(0), llvm::seq(signature.sizes.size()));
+  arguments.push_back(function->getArg(1));
+  finish(builder.getInt32Ty(), "_result_sizes");
+}
+
+void epifuse::addResultSizesShim(llvm::Module &module,
+                                 const CompiledKernel &kernel,
+                                 llvm::StringRef suffix) {
+  ShimBuilder(module, kernel, suffix).addResultSizes();
+}
+
+void epifuse::addShim(llvm::Module &module, const CompiledKernel &kernel,
+                      llvm::StringRef suffix) {
+  ShimBuilder builder(module, kernel, suffix);
   builder.addCall();
   builder.addWorkspaceSize();
   builder.addPackSize();

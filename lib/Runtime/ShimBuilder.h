@@ -16,7 +16,13 @@ llvm::Expected<std::string>
 buildObject(const Target &target,
             llvm::function_ref<void(llvm::Module &)> build);
 
-void addShim(llvm::Module &module, const CompiledKernel &kernel);
+/// `suffix` follows the names of the functions, so that a module can hold the
+/// shims of several kernels.
+void addShim(llvm::Module &module, const CompiledKernel &kernel,
+             llvm::StringRef suffix = "");
+/// For callers that have no Signature to work the results' extents out from.
+void addResultSizesShim(llvm::Module &module, const CompiledKernel &kernel,
+                        llvm::StringRef suffix);
 
 } // namespace epifuse
 

@@ -6,7 +6,6 @@
 #include "Library/Ops.h"
 #include "epifuse/Support/Error.h"
 
-#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Object/Archive.h"
@@ -72,7 +71,6 @@ private:
     return address(ConstantDataArray::get(module.getContext(), values));
   }
   Constant *address(Constant *value);
-  Function *addResultSizes(const Signature &signature);
   void addKernel(SmallVectorImpl<Constant *> &words, const Kernel &kernel);
 
   Module &module;
@@ -99,40 +97,15 @@ static void encode(const Extent &extent, SmallVectorImpl<int64_t> &code) {
   }
 }
 
-/// NAME_result_sizes, with its sizes in a list as the shim's functions have.
-Function *TableWriter::addResultSizes(const Signature &signature) {
-  Type *number = builder.getInt64Ty();
-  Type *pointer = builder.getPtrTy();
-  Function *function =
-      Function::Create(FunctionType::get(number, {pointer, pointer}, false),
-                       Function::ExternalLinkage,
-                       "epifuse.result_sizes." + signature.name, module);
-  function->setDoesNotThrow();
-  builder.SetInsertPoint(BasicBlock::Create(module.getContext(), "", function));
-  SmallVector<Value *> arguments;
-  for (size_t size = 0; size < signature.sizes.size(); ++size)
-    arguments.push_back(builder.CreateLoad(
-        number, builder.CreateConstGEP1_64(number, function->getArg(0), size)));
-  arguments.push_back(function->getArg(1));
-  auto types = map_to_vector(arguments, [](Value *x) { return x->getType(); });
-  FunctionCallee callee = module.getOrInsertFunction(
-      signature.name + "_result_sizes",
-      FunctionType::get(builder.getInt32Ty(), types, false));
-  builder.CreateRet(
-      builder.CreateZExt(builder.CreateCall(callee, arguments), number));
-  return function;
-}
-
 void TableWriter::addKernel(SmallVectorImpl<Constant *> &words,
                             const Kernel &kernel) {
   const Signature &signature = kernel.compiled.signature;
-  addShim(module, kernel.compiled);
-  for (StringRef name :
-       {SHIM_CALL, SHIM_WORKSPACE_SIZE, SHIM_PACK_SIZE, SHIM_PACK}) {
-    Function *function = module.getFunction(name);
-    function->setName(name + "." + signature.name);
-    words.push_back(function);
-  }
+  std::string suffix = "." + signature.name;
+  addShim(module, kernel.compiled, suffix);
+  addResultSizesShim(module, kernel.compiled, suffix);
+  for (const char *name : {SHIM_CALL, SHIM_WORKSPACE_SIZE, SHIM_PACK_SIZE,
+                           SHIM_PACK, SHIM_RESULT_SIZES})
+    words.push_back(module.getFunction(name + suffix));
   SmallVector<Constant *> arrays;
   auto addArray = [&](const Parameter &array, size_t position,
                       uint64_t broadcasts) {
@@ -147,9 +120,8 @@ void TableWriter::addKernel(SmallVectorImpl<Constant *> &words,
     addArray(operand, kernel.positions[index], kernel.broadcasts[index]);
   for (auto [index, result] : enumerate(signature.results))
     addArray(result, index, 0);
-  append_values(words, addResultSizes(signature), word(signature.sizes.size()),
-                numbers(kernel.origins), word(signature.operands.size()),
-                list(arrays));
+  append_values(words, word(signature.sizes.size()), numbers(kernel.origins),
+                word(signature.operands.size()), list(arrays));
 }
 
 void TableWriter::addOp(SmallVectorImpl<Constant *> &words,

@@ -4,14 +4,12 @@
 // in the folder, where `epifuse explain` can read them.
 
 #include "../../../Runtime/Linker.h"
-#include "../../../Runtime/Shim.h"
 #include "../../../Runtime/ShimBuilder.h"
 #include "../../../Target/CpuFeatures.h"
 #include "Programs.h"
 #include "epifuse/Support/Error.h"
 #include "epifuse/Support/Parallel.h"
 
-#include "llvm/IR/Module.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace llvm;
@@ -79,13 +77,8 @@ static CompiledKernel compileSource(const Source &source, const Cpu &cpu,
 
 static std::string buildShims(ArrayRef<CompiledKernel> kernels) {
   return kCheck(buildObject(kernels[0].target, [&](Module &module) {
-    for (const CompiledKernel &kernel : kernels) {
-      addShim(module, kernel);
-      for (StringRef function :
-           {SHIM_CALL, SHIM_WORKSPACE_SIZE, SHIM_PACK_SIZE, SHIM_PACK})
-        module.getFunction(function)->setName(identifierFor(function) + "_" +
-                                              kernel.signature.name);
-    }
+    for (const CompiledKernel &kernel : kernels)
+      addShim(module, kernel, "." + kernel.signature.name);
   }));
 }
 
@@ -102,10 +95,11 @@ static std::string describeSet(raw_ostream &table, const Cpu &cpu,
                                ArrayRef<CompiledKernel> kernels) {
   for (const CompiledKernel &kernel : kernels) {
     table << formatv(
-        "extern \"C\" ShimCall epifuse_call_{0};\n"
-        "extern \"C\" ShimWorkspaceSize epifuse_workspace_size_{0};\n"
-        "extern \"C\" ShimPackSize epifuse_pack_size_{0};\n"
-        "extern \"C\" ShimPack epifuse_pack_{0};\n"
+        "ShimCall call_{0} asm(SHIM_CALL \".{0}\");\n"
+        "ShimWorkspaceSize workspace_size_{0} asm(SHIM_WORKSPACE_SIZE "
+        "\".{0}\");\n"
+        "ShimPackSize pack_size_{0} asm(SHIM_PACK_SIZE \".{0}\");\n"
+        "ShimPack pack_{0} asm(SHIM_PACK \".{0}\");\n"
         "static constexpr SizeOrigin sizes_{0}[] = {{",
         kernel.signature.name);
     for (unsigned size : seq<unsigned>(kernel.signature.sizes.size()))
@@ -115,8 +109,8 @@ static std::string describeSet(raw_ostream &table, const Cpu &cpu,
   std::string set = identifierFor(cpu.name);
   table << formatv("static constexpr Kernel kernels_{0}[] = {{\n", set);
   for (const CompiledKernel &kernel : kernels)
-    table << formatv("  {{epifuse_call_{0}, epifuse_workspace_size_{0}, "
-                     "epifuse_pack_size_{0}, epifuse_pack_{0}, sizes_{0}},\n",
+    table << formatv("  {{call_{0}, workspace_size_{0}, "
+                     "pack_size_{0}, pack_{0}, sizes_{0}},\n",
                      kernel.signature.name);
   table << formatv("};\nstatic constexpr CpuFeature features_{0}[] = {{\n",
                    set);

@@ -36,7 +36,7 @@ struct OpKernel {
   ShimWorkspaceSize *workspaceSize;
   ShimPackSize *packSize;
   ShimPack *pack;
-  size_t (*resultSizes)(const int64_t *sizes, int64_t *extents);
+  ShimResultSizes *resultSizes;
   size_t sizeCount;
   /// For each run-time size, the operand and then the axis that it is read
   /// from.
