@@ -6,6 +6,7 @@
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/Step.h"
 #include "epifuse/Driver/Pipeline.h"
+#include "epifuse/Driver/StepLines.h"
 #include "epifuse/Support/Diagnostics.h"
 #include "epifuse/Support/Error.h"
 
@@ -145,17 +146,10 @@ static void countWork(CustomOp &op, const Kernel &kernel, const SubModel &sub,
        origin = origin.drop_front(2))
     lengths.push_back(
         sizes.lengthOf(sub.inputs[origin[0]].type.shape[origin[1]]));
-  for (const StepReport &step : kernel.compiled.steps) {
-    auto lengthOf = [&](const Extent &extent) {
-      return static_cast<double>(
-          std::max<int64_t>(extent.evaluate(lengths), 0));
-    };
-    double work = step.products * lengthOf(step.repeats);
-    for (const Extent &extent : step.extents)
-      work *= lengthOf(extent);
+  for (const StepReport &step : kernel.compiled.steps)
     op.products += step.products;
-    op.multiplyAdds += work;
-  }
+  op.multiplyAdds =
+      countMultiplyAdds(listDistinctSteps(kernel.compiled), lengths);
 }
 
 Error OpCompiler::addKernel(CustomOp &op, SubModel sub, const ValueTypes &types,

@@ -353,6 +353,17 @@ def test_what_is_left_says_why_and_how_much_work_it_is(tmp_path):
     fast.check({"x": (2, 3, 4), "wide": np.ones((2, 3, 4)), "steps": (3, 1, 4)})
 
 
+def test_a_depthwise_convolution_counts_as_work_when_it_is_taken(tmp_path):
+    fast = accelerate_text(
+        tmp_path,
+        """(float[1, 8, 6, 6] x) => (float[] y) {
+            h = Conv<group=8>(x, each)  y = Conv(h, across)
+        }""",
+        **{"each": (8, 1, 3, 3), "across": (5, 8, 1, 1)},
+    )
+    assert fast.work == (0, 4 * 4 * (8 * 3 * 3 + 5 * 8))
+
+
 def test_a_model_with_nothing_to_take_is_unchanged(tmp_path):
     fast = accelerate_text(
         tmp_path,
