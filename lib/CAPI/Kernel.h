@@ -116,7 +116,6 @@ llvm::Expected<Array> packOperand(const epifuse_array &operand, size_t index,
 /// Sets the type, the shape and dense strides of the result `index`.
 llvm::Error describeResult(const Match &match, size_t index,
                            epifuse_array &result);
-llvm::Error checkResultCount(const Match &match, size_t count);
 
 llvm::Error run(const Match &match, llvm::ArrayRef<epifuse_array> results,
                 const epifuse_threads *threads);

@@ -196,15 +196,6 @@ Expected<size_t> Call::execute(const epifuse_threads *threads) {
   return status;
 }
 
-Error checkResultCount(const Match &match, size_t count) {
-  size_t expected = match.signature().results.size();
-  if (count == expected)
-    return Error::success();
-  return inputError(formatv("the program has {0} result(s), but there are "
-                            "arrays for {1}",
-                            expected, count));
-}
-
 Error describeResult(const Match &match, size_t index, epifuse_array &result) {
   const Parameter &parameter = match.signature().results[index];
   if (parameter.shape.size() > EPIFUSE_MAX_RANK)
@@ -243,8 +234,10 @@ static Error checkResult(const Match &match, size_t index,
 
 Error run(const Match &match, ArrayRef<epifuse_array> results,
           const epifuse_threads *threads) {
-  if (Error error = checkResultCount(match, results.size()))
-    return error;
+  if (size_t count = match.signature().results.size(); count != results.size())
+    return inputError(formatv("the program has {0} result(s), but there are "
+                              "arrays for {1}",
+                              count, results.size()));
   for (size_t index = 0; index < results.size(); ++index)
     if (Error error = checkResult(match, index, results[index]))
       return error;

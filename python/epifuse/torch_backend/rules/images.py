@@ -9,7 +9,7 @@ from torch import Tensor
 from ..promotion import Operand, convert, rounded
 from ..sizes import Size, is_same_size
 from ..terms import Argument, Number, Term, Value
-from .moves import join, take
+from .moves import join, subscript, take
 from .table import (
     Rule,
     Table,
@@ -112,10 +112,6 @@ def _group_norm(
     return _normalize(out, x, _measure(x, range(1, x.rank - 1), groups), eps, weight, bias)
 
 
-def _pick(term: Argument, axis: int, positions: Argument) -> Term:
-    return Term(f"{{}}[{':, ' * axis}{{}}]", term, positions)
-
-
 def _along(vector: Argument, axis: int, rank: int) -> Term:
     return Term(f"{{}}[:{', None' * (rank - 1 - axis)}]", vector)
 
@@ -163,7 +159,7 @@ def _linear(out: Tensor, x: Value, output_size: Any, align_corners: bool, *scale
         below = Term(f"minimum(i64(floor({{}})), {last})", source)
         above = Term(f"minimum({{}} + 1, {last})", below)
         share = _along(Term("minimum({} - {}, 1)", source, below), axis, x.rank)
-        ends = _pick(term, axis, below), _pick(term, axis, above)
+        ends = subscript(term, axis, below), subscript(term, axis, above)
         term = Term("{0} * (1 - {2}) + {1} * {2}", *ends, share)
     return rounded(channels_first(term, x.rank), out.dtype)
 
@@ -227,5 +223,5 @@ def _pad(
         require(before >= 0 and after >= 0, "it both pads and crops")
         positions = Term(f"arange({spell_size(out.shape[axis])}) - {spell_size(before)}")
         source = Term(_SOURCES[mode], positions, spell_size(x.shape[axis] - 1))
-        term = _pick(term, axis - is_batch, source)
+        term = subscript(term, axis - is_batch, source)
     return channels_first(term, x.rank) if is_batch else term

@@ -67,7 +67,7 @@ def _transpose_matrix(out: Tensor, x: Value) -> Argument:
     return permute(x.term, list(range(x.rank))[::-1])
 
 
-def _subscript(term: Argument, axis: int, *items: Argument) -> Term:
+def subscript(term: Argument, axis: int, *items: Argument) -> Term:
     return Term(f"{{}}[{', '.join([':'] * axis + ['{}'] * len(items))}]", term, *items)
 
 
@@ -78,7 +78,7 @@ def take(
     if is_same_size(count, shape[axis]):
         return term
     bounds = f"{spell_size(start)}:{spell_size(start + (count - 1) * step + 1)}"
-    return _subscript(term, axis, bounds if step == 1 else f"{bounds}:{step}")
+    return subscript(term, axis, bounds if step == 1 else f"{bounds}:{step}")
 
 
 def _position(index: Size | Number, size: Size) -> Size:
@@ -148,13 +148,13 @@ def _from_the_start(indices: Value, size: Size) -> Argument:
 
 @RULES.add("embedding")
 def _embedding(out: Tensor, weight: Value, indices: Value, *_: Any) -> Argument:
-    return _subscript(weight.term, 0, _from_the_start(indices, weight.shape[0]))
+    return subscript(weight.term, 0, _from_the_start(indices, weight.shape[0]))
 
 
 @RULES.add("index_select")
 def _index_select(out: Tensor, x: Value, dim: int, index: Value) -> Argument:
     require(index.rank == 1, "its index has no axis")
-    return _subscript(x.term, x.axis(dim), _from_the_start(index, x.shape[dim]))
+    return subscript(x.term, x.axis(dim), _from_the_start(index, x.shape[dim]))
 
 
 @RULES.add("index")
@@ -162,7 +162,7 @@ def _index(out: Tensor, x: Value, indices: list[Value | None]) -> Argument:
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
     require(max(given) - min(given) + 1 == len(given), "its indices are not adjacent")
     require(all(index.dtype in INTEGERS for index in given.values()), "it selects by a mask")
-    return _subscript(x.term, min(given), *(index.term for index in given.values()))
+    return subscript(x.term, min(given), *(index.term for index in given.values()))
 
 
 @RULES.add("arange")
