@@ -260,7 +260,8 @@ class ArrayWriter(Writer):
         self.plays("rows", "M")
         table = self.operand((length, self.size("columns", [1, 16, 40])), self.kind(), "array")
         ids = self.index((*self.batch, "M"), length)
-        return Term(f"{table.text}[{ids.text}]", (*ids.shape, table.shape[1]))
+        self.expression.between.append(shape := (*ids.shape, table.shape[1]))
+        return Term(f"{table.text}[{ids.text}]", shape)
 
     def residual_layer(self):
         value = self.layer(self.left("K"), self.draw.choice(["N", 48]))

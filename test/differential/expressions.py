@@ -84,12 +84,7 @@ class Expression:
 
     @property
     def must_be_finite(self):
-        """Keys that a mask hides from a softmax may be skipped, whatever they hold.
-
-        So are the zeros that the reference of a transposed convolution puts between pixels.
-        """
-        if "transposed convolution" in self.features:
-            return True
+        """Keys that a mask hides from a softmax may be skipped, whatever they hold."""
         return len(self.products) > 1 and bool(self.features & {"attention", "softmax"})
 
 

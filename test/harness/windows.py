@@ -1,5 +1,7 @@
 """Convolutions and pools in NumPy, as docs/numerics.md defines them. Images are N x H x W x C."""
 
+import itertools
+
 import numpy as np
 
 from support import chain, maximum, wrapping_product
@@ -33,10 +35,9 @@ def _is_integer(x):
     return x.dtype.kind in "iu"
 
 
-def conv2d(x, w, stride=1, padding=0, dilation=1, groups=1):
-    """One chain over (kh, kw, c), in which the padding takes part."""
-    multiply = wrapping_product if _is_integer(x) and _is_integer(w) else chain
-    windows = np.stack(taps_of(x, w.shape[:2], stride, padding, dilation, 0), axis=3)
+def _multiply_windows(windows, w, groups):
+    """`windows` is N x H x W x taps x C."""
+    multiply = wrapping_product if _is_integer(windows) and _is_integer(w) else chain
     places, depth = windows.shape[:3], np.prod(w.shape[:3])
     pairs = zip(np.split(windows, groups, -1), np.split(w, groups, -1), strict=True)
     sums = [
@@ -46,17 +47,38 @@ def conv2d(x, w, stride=1, padding=0, dilation=1, groups=1):
     return np.concatenate(sums, -1).reshape(*places, w.shape[-1])
 
 
+def conv2d(x, w, stride=1, padding=0, dilation=1, groups=1):
+    """One chain over (kh, kw, c), in which the padding takes part."""
+    taps = taps_of(x, w.shape[:2], stride, padding, dilation, 0)
+    return _multiply_windows(np.stack(taps, axis=3), w, groups)
+
+
+def _phases(length, size, stride, dilation, before, count):
+    """For each set of the result's pixels that the same taps reach: those pixels, the taps from
+    the last to the first, and the pixel that each one reads. That is -1 outside the image."""
+    for first in range(stride):
+        places = np.arange(first, count, stride)
+        taps = np.arange(size)[::-1]
+        taps = taps[(first + before - taps * dilation) % stride == 0]
+        sources = (places[:, None] + before - taps * dilation) // stride
+        yield places, taps, np.where((sources >= 0) & (sources < length), sources, -1)
+
+
 def conv_transpose2d(x, w, stride=1, padding=0, output_padding=0, dilation=1, groups=1):
-    """A convolution of the image with zeros between its pixels. Weights must be finite."""
-    (down, across), size = _pair(stride), np.array(w.shape[:2])
-    n, rows, columns, c = x.shape
-    spread = np.zeros((n, rows * down, columns * across, c), x.dtype)
-    spread[:, ::down, ::across] = x
-    reach, extra = (size - 1) * dilation, np.resize(output_padding, 2)
-    whole = conv2d(spread, w[::-1, ::-1], 1, (*reach, *(reach + extra)), dilation, groups)
-    top, left, bottom, right = np.resize(padding, 4)
-    ends = np.array(whole.shape[1:3]) - (down - 1 + bottom, across - 1 + right)
-    return whole[:, top : ends[0], left : ends[1]]
+    """One chain over the taps that reach a pixel. Those beyond the image take part, with +0."""
+    stride, dilation, padding = np.resize(stride, 2), np.resize(dilation, 2), np.resize(padding, 4)
+    lengths, size = np.array(x.shape[1:3]), np.array(w.shape[:2])
+    counts = (lengths - 1) * stride + (size - 1) * dilation + 1 + np.resize(output_padding, 2)
+    counts -= padding[:2] + padding[2:]
+    dtype = np.int32 if _is_integer(x) and _is_integer(w) else np.float32
+    result = np.zeros((len(x), *counts, w.shape[-1]), dtype)
+    x = np.pad(x, ((0, 0), (0, 1), (0, 1), (0, 0)))
+    axes = map(_phases, lengths, size, stride, dilation, padding, counts)
+    for (rows, down, ys), (columns, across, xs) in itertools.product(*axes):
+        windows = x[:, ys[:, None, :, None], xs[None, :, None, :]]
+        windows = windows.reshape(*windows.shape[:3], len(down) * len(across), x.shape[-1])
+        result[:, rows[:, None], columns] = _multiply_windows(windows, w[down][:, across], groups)
+    return result
 
 
 def max_pool2d(x, size, stride=None, padding=0, dilation=1):

@@ -55,6 +55,16 @@ def test_arguments_and_types(source, image, weights, rng):
     assert_same_bits(run_program(source, operands), eval(source, windows.FUNCTIONS | operands))
 
 
+def test_a_transposed_convolution_multiplies_nothing_between_the_pixels():
+    """A zero there would turn a sum of -0 into +0, and meet the infinite weight."""
+    source = "conv_transpose2d(x, w, stride=(1, 2))"
+    x = np.full((1, 1, 2, 1), 1e-30, np.float32)
+    operands = {"x": x, "w": np.float32([-1e-30, np.inf]).reshape(1, 2, 1, 1)}
+    right = np.float32([-0.0, np.inf, -0.0, np.inf]).reshape(1, 1, 4, 1)
+    assert_same_bits(run_program(source, operands), right)
+    assert_same_bits(eval(source, windows.FUNCTIONS | operands), right)
+
+
 def test_jit_serves_images_of_any_size(rng):
     def network(functions, x, w, t):
         pooled = functions.max_pool2d(functions.conv2d(x, w, stride=(2, 1), padding=1), 2)
