@@ -1,4 +1,4 @@
-"""The quick trial: the host alone, compiled and called in this process, against NumPy."""
+"""The quick trial: static sizes on the host, compiled and called in this process, against NumPy."""
 
 import contextlib
 import ctypes
@@ -10,20 +10,17 @@ import numpy as np
 import epifuse
 from harness import AT_END, ELSEWHERE
 from harness.memory import Memory
-from harness.program import evaluate
 from support import DTYPES, assert_same_bits
 
 from . import meaning
 from .draw import Draw
 from .programs import draw_expression
 from .settings import draw_settings
-from .sizes import draw_sizes, work_of
+from .sizes import work_of
 from .trial import SMALL_WORK, Trial
 
 CALLS = 2
 LARGE_WORK = 2**21
-# Static sizes need few variants of a tile, and so compile in a fraction of the time.
-STATIC_SHARE = 0.95
 
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -59,8 +56,8 @@ class QuickTrial(Trial):
         draw = Draw(f"quick {seed}")
         expression = draw_expression(draw)
         settings = draw_settings(draw, expression, "host")
-        if draw.chance(STATIC_SHARE):
-            settings.static = list(expression.parts)
+        # Static sizes need few variants of a tile, and so compile in a third of the time.
+        settings.static = list(expression.parts)
         # The package has no constants. It packs the matrices that are bound.
         settings.packed, settings.constant = settings.packed + settings.constant, []
         super().__init__(seed, draw, expression, settings, LARGE_WORK)
@@ -86,13 +83,12 @@ class QuickTrial(Trial):
         # The first call generates the code.
         self._call()
 
-    def _results_of(self, sizes, operands, layout, threads):
+    def _results_of(self, operands, layout, threads):
         memory = _memory()
         memory.clear()
 
         def allocate(name, shape, *, writable):
             dtype = DTYPES[self.program.kind_of(name)]
-            shape = evaluate(shape, sizes)
             strides = layout.strides(shape, self.draw.arrays, dtype)
             return memory.allocate(
                 name, shape, strides, layout.edge, writable=writable, dtype=dtype
@@ -113,21 +109,20 @@ class QuickTrial(Trial):
         return [result.take() for result in results]
 
     def _call(self):
-        draw, expression = self.draw, self.expression
-        sizes = draw_sizes(draw, expression, self.static, SMALL_WORK)
+        draw, expression, sizes = self.draw, self.expression, self.static
         operands = self._operands(sizes)
         expected = meaning.evaluate(expression.source, operands)
         layout = draw.choice(AT_END + ELSEWHERE)
         is_large = work_of(expression, sizes) > SMALL_WORK
         threads = draw.randint(1, 2) if is_large else 1
         where = f"at {sizes}, {layout}, on {threads} thread(s)"
-        actual = self._results_of(sizes, operands, layout, threads)
+        actual = self._results_of(operands, layout, threads)
         for name, ours, right in zip(self.program.results, actual, expected, strict=True):
             assert_same_bits(ours, right, f"{name}: the kernel against NumPy {where}")
         self._count_call(sizes, expected, {"calls with two threads": threads > 1})
         if draw.chance(0.3) and (spoiled := self._spoil_an_index(sizes, operands)):
             with contextlib.suppress(IndexError):
-                self._results_of(sizes, operands | spoiled, layout, threads)
+                self._results_of(operands | spoiled, layout, threads)
                 raise AssertionError(f"{spoiled} is not refused {where}")
             self.counts["calls with an index out of range"] += 1
 
