@@ -15,15 +15,9 @@ struct Span {
 };
 
 /// What is the same for all blocks of one thread's share of a product.
-struct BlockContext {
-  Emitter &b;
-  TiledProduct &product;
-  const Matrices &matrices;
-  const ProductShape &shape;
+struct BlockContext : ShareContext {
   const Scratch &scratch;
-  const Share &share;
-  const Schedule &schedule = product.schedule;
-  const Multiplication &multiplication = shape.multiplication;
+  Multiplication multiplication = shape.multiplication;
   /// Weights packed at another vector length may narrow the tiles.
   Index tileWidth = shape.width;
   Blocks blocks = {};

@@ -82,12 +82,10 @@ std::optional<int64_t> boundGroupScratch(MatmulOp op, const Schedule &schedule,
 }
 
 namespace {
-class GroupBlockEmitter {
+class GroupBlockEmitter : private ShareContext {
 public:
-  GroupBlockEmitter(Emitter &b, TiledProduct &product, const Matrices &matrices,
-                    const ProductShape &shape, const Share &share)
-      : b(b), product(product), schedule(product.schedule), matrices(matrices),
-        shape(shape), share(share),
+  explicit GroupBlockEmitter(const ShareContext &context)
+      : ShareContext(context),
         panelWidth(shape.width * schedule.tilesPerPanel()),
         groupDepth(
             groupDepthOf(b, product.op, matrices.scales[0], shape.depth)),
@@ -183,12 +181,6 @@ private:
         });
   }
 
-  Emitter &b;
-  TiledProduct &product;
-  const Schedule &schedule;
-  const Matrices &matrices;
-  const ProductShape &shape;
-  const Share &share;
   /// Of the panels in scratch memory.
   Index panelWidth;
   Index groupDepth;
@@ -201,10 +193,8 @@ private:
 };
 } // namespace
 
-void emitGroupBlocks(Emitter &b, TiledProduct &product,
-                     const Matrices &matrices, const ProductShape &shape,
-                     const Share &share) {
-  GroupBlockEmitter(b, product, matrices, shape, share).emit();
+void emitGroupBlocks(const ShareContext &context) {
+  GroupBlockEmitter(context).emit();
 }
 
 } // namespace epifuse

@@ -19,9 +19,7 @@ std::optional<int64_t> boundGroupScratch(MatmulOp op, const Schedule &schedule,
                                          llvm::ArrayRef<int64_t> extents);
 
 /// Emits `share` of one product of a batch.
-void emitGroupBlocks(Emitter &b, TiledProduct &product,
-                     const Matrices &matrices, const ProductShape &shape,
-                     const Share &share);
+void emitGroupBlocks(const ShareContext &context);
 
 } // namespace epifuse
 

@@ -57,25 +57,23 @@ void planGroupTiles(Schedule &schedule, MatmulOp op, const Target &target) {
     main.rows.truncate(2);
   schedule.variants = {main};
 
+  Multiplication multiplication = Multiplication::of(op);
+  bool servesOneRow = schedule.edges == Edges::Auto &&
+                      (ShapedType::isDynamic(rows) || rows == 1);
   // One row has the registers for vectors of twice the length.
-  if (schedule.edges == Edges::Auto && machine.maxLmul > 1 &&
-      Multiplication::of(op).updateDepth() == 1 &&
-      (ShapedType::isDynamic(rows) || rows == 1))
+  if (servesOneRow && machine.maxLmul > 1 && multiplication.updateDepth() == 1)
     schedule.variants.push_back(
         {.rows = {1}, .lmul = main.lmul, .panels = 2, .joined = 2});
   // One row waits for the memory, which is fastest with four streams. Nibbles
   // have the registers for two.
-  else if (schedule.edges == Edges::Auto && target.tuning.prefetches &&
-           !machine.scalable &&
-           !Multiplication::of(op).microKernel().asMatrixKernel() &&
-           (ShapedType::isDynamic(rows) || rows == 1))
+  else if (servesOneRow && target.tuning.prefetches && !machine.scalable &&
+           !multiplication.microKernel().asMatrixKernel())
     schedule.variants.push_back(
         {.rows = {1},
          .vectors = main.vectors,
-         .panels =
-             (Multiplication::of(op).rhs.isInteger(4) || op.getRhs().size() > 1)
-                 ? 2
-                 : 4});
+         .panels = multiplication.rhs.isInteger(4) || op.getRhs().size() > 1
+                       ? 2
+                       : 4});
   // No machine has longer vectors than 2048 bits, which are 64 lanes.
   schedule.maxWidth =
       main.registersPerPanel() * (machine.scalable ? 64 : machine.lanes);

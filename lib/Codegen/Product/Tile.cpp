@@ -65,10 +65,11 @@ public:
       emitShares(b, product.symbol, work, [&](const Share &share) {
         auto emitBatch = [&](ArrayRef<Index> batch, const Share &part) {
           Matrices matrices = matricesAt(batch);
+          ShareContext context{b, product, matrices, one, part};
           if (sumsGroups(op))
-            return emitGroupBlocks(b, product, matrices, one, part);
-          emitDotsOr(b, product, matrices, one, part, [&](const Share &rest) {
-            emitCacheBlocks(b, product, matrices, one, scratch, rest);
+            return emitGroupBlocks(context);
+          emitDotsOr(context, [&](const ShareContext &rest) {
+            emitCacheBlocks(rest, scratch);
           });
         };
         emitAcrossBatchOr(one, share, [&] { forEachBatch(share, emitBatch); });

@@ -284,14 +284,11 @@ static Condition paysInOrder(Emitter &b, const Target &target, Value matrix,
 
 namespace {
 /// Decides which of a share's columns are dot products, and in which direction.
-class DotChooser {
+class DotChooser : private ShareContext {
 public:
-  DotChooser(Emitter &b, TiledProduct &product, const Matrices &matrices,
-             const ProductShape &shape, const Share &share)
-      : b(b), product(product), schedule(product.schedule), matrices(matrices),
-        shape(shape), share(share) {}
+  explicit DotChooser(const ShareContext &context) : ShareContext(context) {}
 
-  void emit(function_ref<void(const Share &)> otherwise) {
+  void emit(function_ref<void(const ShareContext &)> otherwise) {
     // The few columns are those of the last panel, which no two shares divide.
     Index lastPanel = findLastPanel();
     Dots byColumn = transpose(describe(lastPanel, shape.columns));
@@ -314,14 +311,13 @@ public:
     emitIf(
         b, takesRows, [&] { emitDots(byRow, fewRows); },
         [&] {
-          Share rest = share;
-          rest.endColumn = select(takesLast, min(lastPanel, share.endColumn),
-                                  share.endColumn);
+          Index end = select(takesLast, min(lastPanel, share.endColumn),
+                             share.endColumn);
           emitIf(b, takesLast && lastPanel < share.endColumn,
                  [&] { emitDots(byColumn, fewColumns); });
           emitIf(b,
                  !takesLast || (lastPanel > 0 && share.firstColumn < lastPanel),
-                 [&] { otherwise(rest); });
+                 [&] { otherwise(between(share.firstColumn, end)); });
         });
   }
 
@@ -412,22 +408,14 @@ private:
           .emit(choice.inOrder.is(false) ? true : choice.inAnyOrder);
     });
   }
-
-  Emitter &b;
-  TiledProduct &product;
-  const Schedule &schedule;
-  const Matrices &matrices;
-  const ProductShape &shape;
-  const Share &share;
 };
 } // namespace
 
-void emitDotsOr(Emitter &b, TiledProduct &product, const Matrices &matrices,
-                const ProductShape &shape, const Share &share,
-                function_ref<void(const Share &)> otherwise) {
-  if (!product.schedule.dotLimit || !suitsDots(product.op))
-    return otherwise(share);
-  DotChooser(b, product, matrices, shape, share).emit(otherwise);
+void emitDotsOr(const ShareContext &context,
+                function_ref<void(const ShareContext &)> otherwise) {
+  if (!context.schedule.dotLimit || !suitsDots(context.product.op))
+    return otherwise(context);
+  DotChooser(context).emit(otherwise);
 }
 
 /// With vectors of a fixed length, a matrix has to be contiguous either way.

@@ -22,11 +22,10 @@ bool suitsDots(MatmulOp op);
 /// For the sums of all right-hand matrices.
 Index dotScratchBytes(const Schedule &schedule, const ProductShape &shape);
 
-/// Emits `share` of one batch as dot products where that pays, which may be
-/// just in its last few columns, and calls `otherwise` for the rest.
-void emitDotsOr(Emitter &b, TiledProduct &product, const Matrices &matrices,
-                const ProductShape &shape, const Share &share,
-                llvm::function_ref<void(const Share &)> otherwise);
+/// Emits a share as dot products where that pays, which may be just in its last
+/// few columns, and calls `otherwise` for the rest.
+void emitDotsOr(const ShareContext &context,
+                llvm::function_ref<void(const ShareContext &)> otherwise);
 
 /// Whether a batch of `count` products of this shape, of which `lanes` shows
 /// one element each, is best given a lane for each product.

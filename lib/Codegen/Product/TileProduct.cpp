@@ -167,10 +167,8 @@ private:
 
 /// Whether the rows are few, and the weights lie as the decoding tiles read
 /// them.
-static Condition canDecodeInTiles(Emitter &b, const TiledProduct &product,
-                                  const Matrices &matrices,
-                                  const ProductShape &shape) {
-  const Schedule &schedule = product.schedule;
+static Condition canDecodeInTiles(const ShareContext &context) {
+  const auto &[b, product, matrices, shape, share, schedule] = context;
   const Multiplication &multiplication = shape.multiplication;
   if (!multiplication.decodes() ||
       llvm::none_of(schedule.variants, [](const Variant &tile) {
@@ -196,28 +194,26 @@ static Condition canDecodeInTiles(Emitter &b, const TiledProduct &product,
   return can && equal(groupDepth % parts, 0) && equal(shape.depth % parts, 0);
 }
 
-void emitCacheBlocks(Emitter &b, TiledProduct &product,
-                     const Matrices &matrices, const ProductShape &shape,
-                     const Scratch &scratch, const Share &share) {
-  Condition decodesInTiles = canDecodeInTiles(b, product, matrices, shape);
+void emitCacheBlocks(const ShareContext &context, const Scratch &scratch) {
+  Condition decodesInTiles = canDecodeInTiles(context);
   if (decodesInTiles.is(false)) {
-    BlockEmitter({b, product, matrices, shape, scratch, share}, false).emit();
+    BlockEmitter({context, scratch}, false).emit();
     return;
   }
 
-  Share whole = share;
-  Share rest = share;
-  whole.endColumn = rest.firstColumn =
-      select(decodesInTiles, roundDown(share.endColumn, shape.width),
+  const Share &share = context.share;
+  Index split =
+      select(decodesInTiles, roundDown(share.endColumn, context.shape.width),
              share.firstColumn);
-  ProductShape stored = shape;
-  stored.plainMatrices = llvm::count(matrices.packedWidths, std::nullopt);
-
-  emitIf(b, whole.firstColumn < whole.endColumn, [&] {
-    BlockEmitter({b, product, matrices, stored, scratch, whole}, true).emit();
+  emitIf(context.b, share.firstColumn < split, [&] {
+    ShareContext whole = context.between(share.firstColumn, split);
+    whole.shape.plainMatrices =
+        llvm::count(context.matrices.packedWidths, std::nullopt);
+    BlockEmitter({whole, scratch}, true).emit();
   });
-  emitIf(b, rest.firstColumn < rest.endColumn, [&] {
-    BlockEmitter({b, product, matrices, shape, scratch, rest}, false).emit();
+  emitIf(context.b, split < share.endColumn, [&] {
+    BlockEmitter({context.between(split, share.endColumn), scratch}, false)
+        .emit();
   });
 }
 

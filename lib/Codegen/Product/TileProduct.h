@@ -38,14 +38,29 @@ struct Matrices {
   Indices batch;
 };
 
+/// One thread's share of one product of a batch.
+struct ShareContext {
+  Emitter &b;
+  TiledProduct &product;
+  const Matrices &matrices;
+  ProductShape shape;
+  Share share;
+  const Schedule &schedule = product.schedule;
+
+  /// The same with other columns.
+  ShareContext between(Index firstColumn, Index endColumn) const {
+    ShareContext part = *this;
+    part.share.firstColumn = firstColumn;
+    part.share.endColumn = endColumn;
+    return part;
+  }
+};
+
 /// Replaces the op by its tasks.
 void tileProduct(TiledProduct &product);
 
-/// Emits `share` of the product. `shape` is that of one batch, and `scratch`
-/// is the layout of the share's scratch memory.
-void emitCacheBlocks(Emitter &b, TiledProduct &product,
-                     const Matrices &matrices, const ProductShape &shape,
-                     const Scratch &scratch, const Share &share);
+/// `scratch` is the layout of the share's scratch memory.
+void emitCacheBlocks(const ShareContext &context, const Scratch &scratch);
 
 } // namespace epifuse
 
