@@ -1,19 +1,18 @@
 epifuse_library(EpifuseCodegen
   SOURCES
     Passes.cpp
-    Emit/Emit.cpp Emit/NarrowIntegers.cpp Emit/PackedFormat.cpp Emit/Threads.cpp Emit/Vectors.cpp
-    Emit/Cheapen.cpp Emit/Views.cpp
-    Product/BlockScratch.cpp Product/BlockWeights.cpp Product/Blocking.cpp Product/DepthLoop.cpp
-    Product/GroupBlocks.cpp Product/GroupLoop.cpp Product/PlanGroups.cpp
-    Product/MatrixKernel.cpp Product/MatrixLoop.cpp Product/Registers.cpp
-    Product/MicroKernel.cpp Product/Multiplication.cpp Product/Multiplier.cpp Product/Packing.cpp
-    Product/PlanCacheBlocks.cpp Product/PlanProduct.cpp Product/PlanRegisterTiles.cpp
-    Product/QuadTranspose.cpp Product/Step.cpp Product/Tile.cpp Product/TileBlock.cpp
-    Product/TileProduct.cpp Product/VectorizeConversions.cpp Product/VectorizeDots.cpp
-    Product/VectorizePack.cpp Product/VectorizeTile.cpp Product/VectorizeWindows.cpp
-    Product/StridedDots.cpp Product/TileDots.cpp Product/ZeroPoints.cpp
-    Loop/LoopAccess.cpp Loop/RowReduction.cpp Loop/Step.cpp Loop/Vectorize.cpp Loop/WindowLoop.cpp
-    Loop/ChainsInLanes.cpp
+    Emit/Cheapen.cpp Emit/Emit.cpp Emit/NarrowIntegers.cpp Emit/PackedFormat.cpp Emit/Registers.cpp
+    Emit/Threads.cpp Emit/Vectors.cpp Emit/Views.cpp
+    Product/BlockScratch.cpp Product/BlockWeights.cpp Product/Blocking.cpp Product/ChainedDots.cpp
+    Product/DepthLoop.cpp Product/GroupBlocks.cpp Product/GroupLoop.cpp Product/MatrixKernel.cpp
+    Product/MatrixLoop.cpp Product/MicroKernel.cpp Product/Multiplication.cpp Product/Multiplier.cpp
+    Product/Packing.cpp Product/PlanCacheBlocks.cpp Product/PlanGroups.cpp Product/PlanProduct.cpp
+    Product/PlanRegisterTiles.cpp Product/QuadTranspose.cpp Product/Step.cpp Product/StridedDots.cpp
+    Product/Tile.cpp Product/TileBlock.cpp Product/TileDots.cpp Product/TileProduct.cpp
+    Product/VectorizeConversions.cpp Product/VectorizeDots.cpp Product/VectorizePack.cpp
+    Product/VectorizeTile.cpp Product/VectorizeWindows.cpp Product/ZeroPoints.cpp
+    Loop/ChainsInLanes.cpp Loop/LoopAccess.cpp Loop/RowReduction.cpp Loop/Step.cpp
+    Loop/Vectorize.cpp Loop/WindowLoop.cpp
     Rows/Bands.cpp Rows/Step.cpp Rows/Tile.cpp
     Quantize/Step.cpp Quantize/Vectorize.cpp
     Recurrence/Step.cpp Recurrence/Tile.cpp

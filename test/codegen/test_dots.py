@@ -109,6 +109,33 @@ def test_few_rows_or_columns(target, program, pack):
         runner.sweep(mkn((4100, 3, 1), (1, 3, 4100), (1400, 2, 3), (25, 1024, 1), (1, 1024, 25)))
 
 
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4", "aarch64"])
+def test_rows_that_evict_each_other_are_staggered(target):
+    for runner in build(LINEAR, target).runners():
+        lanes = tiles_of(runner).lanes
+        counts = [lanes + 1, 2 * lanes, 3 * lanes, 4 * lanes + 3, 5 * lanes]
+        # The lag is nothing, half of K and its most.
+        for columns, depth in zip(counts, [7, 37, 1, 512, 509], strict=True):
+            runner.check(runner.random_operands(M=1, K=depth, N=columns), strides={"b": [512]})
+        runner.sweep(mkn((1, 1024, 3 * lanes + 1), (1, 1536, 2 * lanes - 1)))
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4", "aarch64"])
+def test_lanes_lie_far_apart_in_a_large_matrix(target):
+    """Its halves overlap by nothing, by a few rows and by the most."""
+    for runner in build(LINEAR, target).runners():
+        runner.sweep(mkn((1, 261, 1072), (1, 261, 1069), (2, 259, 1041), (1, 512, 1030)))
+
+
+@pytest.mark.parametrize(("program", "pack"), [(DENSE, "b"), (LINEAR, "")], ids=["packed", "bT"])
+def test_segments_of_rows(program, pack):
+    kernel = build(program, "riscv64", "--cpu", "sifive-x280", pack=pack)
+    assert "vlsseg4e32.v" in kernel.assembly
+    for runner in runners_of(kernel):
+        for few, many, depth in thin_shapes(tiles_of(runner).lanes):
+            runner.sweep(mkn((many, depth, few), (few, depth + 5, many)))
+
+
 @pytest.mark.parametrize("target", ["x86-64-v3", "riscv64"])
 def test_two_matrices(target):
     for runner in runners_of(build(GATED, target)):

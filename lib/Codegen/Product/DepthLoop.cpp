@@ -329,7 +329,9 @@ private:
   /// the scalar work is dealt out over the multiply-adds that can hide it.
   void pipelinedUpdate(int64_t inRound, bool isLastRound) {
     bool loadsNextUpdate = !isLastRound || inRound + 1 < unroll;
-    bool endsRound = !isLastRound && inRound + 1 == unroll;
+    // A short vector's multiply-add hides a load, but no addition beside it.
+    bool movesRows = !isLastRound && inRound + 1 == unroll &&
+                     (vectors.lmul() >= 4 || vectors.lanes().is(1));
     size_t firstInBatch = batch ? inRound % batch * across : 0;
     if (batch && firstInBatch == 0)
       widened = llvm::map_to_vector(
@@ -343,7 +345,7 @@ private:
     auto loadElementsUpTo = [&](size_t count) {
       for (; elementsLoaded < std::min(count, rows); ++elementsLoaded) {
         state.loaded[elementsLoaded] = loadElement(elementsLoaded);
-        if (endsRound)
+        if (movesRows)
           toMove.push_back(&state.rows[elementsLoaded]);
       }
     };

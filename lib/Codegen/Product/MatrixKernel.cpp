@@ -1,8 +1,8 @@
 #include "MatrixKernel.h"
 
 #include "Multiplier.h"
-#include "Registers.h"
 #include "epifuse/Codegen/Emit/Lanewise.h"
+#include "epifuse/Codegen/Emit/Registers.h"
 #include "epifuse/Codegen/Emit/Views.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

@@ -1,7 +1,7 @@
 #include "MatrixLoop.h"
 
 #include "MatrixKernel.h"
-#include "Registers.h"
+#include "epifuse/Codegen/Emit/Registers.h"
 #include "epifuse/Codegen/Emit/Views.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

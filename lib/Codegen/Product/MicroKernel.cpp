@@ -2,8 +2,8 @@
 
 #include "MatrixKernel.h"
 #include "Multiplier.h"
-#include "Registers.h"
 #include "epifuse/Codegen/Emit/Lanewise.h"
+#include "epifuse/Codegen/Emit/Registers.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -61,27 +61,6 @@ static Value decodeNibbles(Emitter &b, const Vectors &vectors, Value words,
   return apply<arith::SubFOp>(b,
                               castTo<arith::BitcastOp>(b, bits, b.getF32Type()),
                               (1 << exponent) + bias);
-}
-
-/// What an intrinsic with a vector length takes last: the current rounding
-/// mode, the length, and leave to do anything with the lanes beyond it.
-static Values vectorControls(Emitter &b, const Vectors &vectors, Value mask) {
-  constexpr int64_t kDynamicRounding = 7;
-  constexpr int64_t kAgnosticTail = 1;
-  Index length =
-      mask ? Index(b, mask.getDefiningOp<vector::CreateMaskOp>().getOperand(0))
-           : vectors.lanes();
-  Type word = b.getIntegerType(vectors.machine().pointerBits);
-  auto constant = [&](int64_t value) -> Value {
-    return arith::ConstantIntOp::create(b, word, value);
-  };
-  // Spelled like the length of the loads, so that LLVM sees that it is the
-  // same.
-  Value lanes =
-      b.createOrFold<arith::IndexCastOp>(b.getI32Type(), length.get(b));
-  return {constant(kDynamicRounding),
-          extendTo(b, lanes, word, /*isUnsigned=*/true),
-          constant(kAgnosticTail)};
 }
 
 Value MicroKernel::widenToF32(const Multiplier &context, Value floats,

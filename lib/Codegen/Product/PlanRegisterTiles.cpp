@@ -8,8 +8,6 @@ using namespace mlir;
 
 namespace epifuse {
 
-/// Each row of a tile takes a pointer, and x86 has few registers for them.
-static constexpr int64_t kMostRows = 8;
 /// Below this, loads bound a tile and no longer multiply-adds.
 static constexpr int64_t kLeastMainRows = 4;
 /// A matrix instruction takes a pointer for a block of rows, and its weights
@@ -84,7 +82,7 @@ public:
         temporaries(countTemporaries(op, machine)) {}
 
   /// A tile whose rows have `registers` registers for each matrix.
-  Variant makeTile(int64_t registers, int64_t panels, int64_t mostRows,
+  Variant makeTile(int64_t registers, int64_t panels, int64_t rows,
                    bool decodes = false) const {
     Variant tile;
     tile.decodes = decodes;
@@ -92,9 +90,8 @@ public:
     tile.vectors = registers / tile.lmul;
     tile.panels = panels;
     // Each scalar has an epilogue of its own, so more rows are much more code.
-    int64_t rows = machine.lanes == 1
-                       ? std::min<int64_t>(mostRows, tuning.tileRows)
-                       : mostRows;
+    if (machine.lanes == 1)
+      rows = std::min<int64_t>(rows, tuning.tileRows);
     bool isTall = blockRows > 1 && panels == 1;
     if (isTall)
       rows = kMatrixRows;
@@ -137,6 +134,12 @@ public:
            depthLoopRegisters(longer, tile.rows.front()) <=
                machine.vectorRegisters &&
            freeVectors(longer) >= temporaries;
+  }
+
+  /// Each row of a tile takes a pointer, and x86 has few registers for them. An
+  /// in-order core hides nothing of what it takes to start a tile.
+  int64_t mostRows() const {
+    return machine.scalable && pipelineLmul() ? 10 : 8;
   }
 
   int64_t temporaryVectors() const { return temporaries; }
@@ -235,7 +238,8 @@ static int64_t narrowerThan(const Variant &tile) {
 static void addNarrowTiles(Schedule &schedule, const TilePlanner &planner) {
   for (int64_t registers = narrowerThan(schedule.mainVariant()); registers > 0;
        registers = narrowerThan(schedule.variants.back()))
-    schedule.variants.push_back(planner.makeTile(registers, 1, kMostRows));
+    schedule.variants.push_back(
+        planner.makeTile(registers, 1, planner.mostRows()));
 }
 
 /// A tile of one vector needs a load for every multiply-add, and a pass of its
@@ -339,7 +343,8 @@ void planRegisterTiles(Schedule &schedule, MatmulOp op, const Target &target) {
          registers / 2 * leastLanes >= columns)
     registers /= 2;
   schedule.variants = {planner.makeTile(
-      registers, 1, registers == widest ? tuning.tileRows : kMostRows)};
+      registers, 1,
+      registers == widest ? tuning.tileRows : planner.mostRows())};
   // No machine has longer vectors than 2048 bits, which are 64 lanes.
   schedule.maxWidth =
       registers * (target.instructions.scalable ? 64 : leastLanes);

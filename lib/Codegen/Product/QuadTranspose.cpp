@@ -63,10 +63,11 @@ Values loadTransposed(Emitter &b, ArrayRef<Value> rows, Index k) {
   return transposed;
 }
 
-Condition rowsCollide(Emitter &b, Value matrix) {
+Condition rowsCollide(Emitter &b, Value matrix, int64_t sets) {
   // Addresses this far apart share a set of every L1 cache.
   constexpr int64_t kPageBytes = 4096;
-  return equal(strideOf(b, matrix, 0) & (kPageBytes / sizeof(float) - 1), 0);
+  return equal(strideOf(b, matrix, 0) & (kPageBytes / sizeof(float) / sets - 1),
+               0);
 }
 
 static bool hasQuads(const Vectors &vectors) {

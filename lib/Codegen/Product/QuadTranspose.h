@@ -17,8 +17,8 @@ Values rowsFrom(Emitter &b, mlir::Value matrix, Index first, int64_t count);
 /// Four vectors with one lane for each of `rows`: their elements from `k` on.
 Values loadTransposed(Emitter &b, llvm::ArrayRef<mlir::Value> rows, Index k);
 
-/// Whether all rows of a matrix of f32 fall into one set of the L1 cache.
-Condition rowsCollide(Emitter &b, mlir::Value matrix);
+/// Whether all rows of a matrix of f32 fall into so few sets of the L1 cache.
+Condition rowsCollide(Emitter &b, mlir::Value matrix, int64_t sets = 1);
 
 /// Whether `copyTransposed` can take a matrix with rows this long.
 Condition canCopyTransposed(const Vectors &vectors, Index length);

@@ -1,6 +1,6 @@
 #include "StridedDots.h"
 
-#include "epifuse/Codegen/Emit/Vectors.h"
+#include "epifuse/Codegen/Emit/Registers.h"
 #include "epifuse/Codegen/Emit/Views.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -86,7 +86,11 @@ private:
   Values emitRounds(Values state, Index begin, Index end, int64_t unroll) {
     int64_t elements = rows * across;
     int64_t pointers = std::ssize(state);
-    for (int64_t i = 1; i <= unroll * across; ++i)
+    // A core that is slow to gather a long vector takes no longer for all that
+    // a round needs of each row.
+    bool loadsSegments =
+        unroll > 1 && across == 1 && hasStride(starts[0], 0, 1);
+    for (int64_t i = 1; i <= (loadsSegments ? 1 : unroll * across); ++i)
       state.push_back(
           advance(b, starts[i % across],
                   strideOf(b, starts[0], 0) * (begin + i / across)));
@@ -100,13 +104,16 @@ private:
               b, few,
               dot({rowAt(at.first), begin + at.second}, stridesOf(b, few))));
 
+    Values segments;
     auto update = [&](Values &next, int64_t k) {
       Values current(ArrayRef(next).slice(elements, rows));
       for (int64_t i = 0; i < across; ++i) {
         Value values = next[pointers - 1];
         for (int64_t row = 0; row < rows; ++row) {
           accumulate(next, row, i, current[row], values);
-          if (row == 0)
+          if (loadsSegments && k == 0 && row + 1 == rows)
+            segments = loadSegments(b, vectors, next[pointers], unroll, mask);
+          if (!loadsSegments && row == 0)
             next[pointers - 1] =
                 vectors.load(next[pointers + k * across + i], {0, 0}, mask);
           for (int64_t other = 0; other < rows; ++other)
@@ -116,6 +123,8 @@ private:
                   next[places[at]], other - at.first, k + 1 - at.second);
         }
       }
+      if (loadsSegments)
+        next[pointers - 1] = segments[k];
     };
     state =
         emitFor(b, begin, end, unroll, state, [&](Index, ValueRange carried) {

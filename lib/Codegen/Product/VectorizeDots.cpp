@@ -1,3 +1,4 @@
+#include "ChainedDots.h"
 #include "Parts.h"
 #include "QuadTranspose.h"
 #include "StridedDots.h"
@@ -15,11 +16,6 @@ namespace epifuse {
 
 /// Eight sums keep every core busy, and share the loads of the one row.
 static constexpr int64_t kRowsAtOnce = 8;
-/// Two chains of multiply-adds keep up with the shuffles of a transposition.
-static constexpr int64_t kChains = 2;
-/// A hardware prefetcher has hardly started on such a row before it ends.
-static constexpr int64_t kShortRow = 512;
-static constexpr int64_t kLineElements = kCacheLine / sizeof(float);
 
 /// The dot product of each view of `others` with its own of `ones`, or with the
 /// only one.
@@ -77,153 +73,6 @@ static void emitPairsInAnyOrder(Emitter &b, const Vectors &vectors, Value left,
     int64_t i = 0;
     for (Value sum : emitDotProducts(b, vectors, lefts, rights))
       memref::StoreOp::create(b, sum, sums, min(first + i++, count - 1).get(b));
-  });
-}
-
-namespace {
-/// Reads a matrix with a lane for each row, and a vector for each value of k.
-class LaneReader {
-public:
-  LaneReader(Emitter &b, const Vectors &vectors, Value matrix)
-      : b(b), vectors(vectors), matrix(matrix),
-        mask(vectors.mask(min(sizeOf(b, matrix, 0), vectors.lanes()))) {
-    if (vectors.machine().scalable || !hasStride(matrix, 1, 1) ||
-        hasStride(matrix, 0, 0) || hasStride(matrix, 0, 1))
-      return;
-    // The last row stands in for those that the matrix lacks.
-    Index last = sizeOf(b, matrix, 0) - 1;
-    for (int64_t lane = 0; std::cmp_less(lane, vectors.machine().lanes); ++lane)
-      offsets.push_back(min(last, lane) * strideOf(b, matrix, 0));
-  }
-
-  bool transposes() const { return !offsets.empty(); }
-  bool isShared() const { return hasStride(matrix, 0, 0); }
-  /// Depth x lanes, from row `first` on.
-  Value startAt(Index first) const {
-    return advance(b, transposeView(b, matrix), first * strideOf(b, matrix, 0));
-  }
-
-  /// Asks for a line of each row of the next vector, if rows are short.
-  void prefetchNext(Value start) const {
-    Index distance = select(sizeOf(b, matrix, 1) <= kShortRow,
-                            vectors.lanes() * strideOf(b, matrix, 0), 0);
-    Value next =
-        reshapeView(b, advance(b, start, distance), Index(1), Index(1));
-    for (Index offset : offsets)
-      vectors.prefetch(next, offset);
-  }
-
-  /// `count` values of k from `k` on, which are one or a quad.
-  Values read(Value start, int64_t k, int64_t count) const {
-    Values values;
-    if (!transposes()) {
-      for (int64_t i = 0; i < count; ++i)
-        values.push_back(vectors.load(start, {k + i, 0}, mask));
-      return values;
-    }
-    Values rows = llvm::map_to_vector(offsets, [&](Index offset) {
-      return reshapeView(b, advance(b, start, offset), sizeOf(b, start, 0),
-                         Index(1));
-    });
-    if (count == kQuad)
-      return loadTransposed(b, rows, k);
-    for (Value row : rows)
-      values.push_back(memref::LoadOp::create(b, row, Index(k).get(b)));
-    return {vector::FromElementsOp::create(b, vectors.typeOf(b.getF32Type()),
-                                           values)};
-  }
-
-private:
-  Emitter &b;
-  const Vectors &vectors;
-  Value matrix;
-  Value mask;
-  Indices offsets;
-};
-} // namespace
-
-/// A vector of sums, with room for all of its lanes unless it is scalable.
-static Value maskOfSums(const Vectors &vectors, Value mask) {
-  return vectors.machine().scalable ? mask : Value();
-}
-
-/// Continues the `chains` vectors of `state` over all of K. After them it holds
-/// the start of `left`, once if that is shared, and of `right` for each.
-static Values continueChains(Emitter &b, const Vectors &vectors,
-                             const LaneReader &left, const LaneReader &right,
-                             Values state, int64_t chains, Index depth) {
-  auto round = [&](int64_t updates, ValueRange carried) {
-    Values next = carried;
-    int64_t count = std::min(updates, kQuad);
-    if (updates == kLineElements) {
-      left.prefetchNext(next[chains]);
-      right.prefetchNext(next.back());
-    }
-    for (int64_t k = 0; k < updates; k += count) {
-      Values lefts;
-      for (int64_t chain = 0; chain < chains; ++chain) {
-        if (chain == 0 || !left.isShared())
-          lefts = left.read(next[chains + chain], k, count);
-        for (auto [x, y] : llvm::zip_equal(
-                 lefts, right.read(next.end()[chain - chains], k, count)))
-          next[chain] = vectors.multiplyAdd(x, y, next[chain], {});
-        vectors.keepOrder();
-      }
-    }
-    for (Value &start : llvm::drop_begin(next, chains))
-      start = advance(b, start, strideOf(b, start, 0) * updates);
-    return next;
-  };
-  SmallVector<int64_t> rounds{1};
-  if (left.transposes() || right.transposes())
-    rounds = {left.transposes() ? kLineElements : 2 * kQuad, kQuad, 1};
-  Index done = 0;
-  for (int64_t updates : rounds) {
-    Index end = roundDown(depth, updates);
-    state = emitFor(b, done, end, updates, state,
-                    [&](Index, ValueRange now) { return round(updates, now); });
-    done = end;
-  }
-  return state;
-}
-
-/// The dot product of each row of `left` with the same row of `right`, in
-/// `chains` vectors at a time. `left` may repeat one row.
-static void emitChains(Emitter &b, const Vectors &vectors, Value left,
-                       Value right, Value sums, int64_t chains) {
-  LaneReader lefts(b, vectors, left);
-  LaneReader rights(b, vectors, right);
-  Index count = sizeOf(b, right, 0);
-  Index lanes = vectors.lanes();
-  Value mask = maskOfSums(vectors, vectors.mask(min(count, lanes)));
-  emitFor(b, 0, count, lanes * chains, [&](Index first) {
-    // The last vectors overlap the ones before.
-    Indices starts;
-    for (int64_t chain = 0; chain < chains; ++chain)
-      starts.push_back(min(first + lanes * chain, max(count - lanes, 0)));
-    Values state(chains, vectors.zero(b.getF32Type()));
-    for (Index start :
-         ArrayRef(starts).take_front(lefts.isShared() ? 1 : chains))
-      state.push_back(lefts.startAt(start));
-    for (Index start : starts)
-      state.push_back(rights.startAt(start));
-    state = continueChains(b, vectors, lefts, rights, state, chains,
-                           sizeOf(b, right, 1));
-    for (auto [start, sum] : llvm::zip_first(starts, state))
-      vectors.store(sum, sums, start, mask);
-  });
-}
-
-/// The same for each row of `few` with all rows of `many`.
-static void emitChainsForEach(Emitter &b, const Vectors &vectors, DotsOp op,
-                              int64_t chains) {
-  Value few = op.getLhs();
-  emitFor(b, 0, sizeOf(b, few, 0), 1, [&](Index one) {
-    Value repeated =
-        reshapeView(b, advance(b, few, one * strideOf(b, few, 0)),
-                    sizesOf(b, op.getRhs()), {0, strideOf(b, few, 1)});
-    emitChains(b, vectors, repeated, op.getRhs(),
-               rowsFrom(b, op.getSums(), one, 1)[0], chains);
   });
 }
 
@@ -329,26 +178,20 @@ void vectorize(Emitter &b, const Target &target, DotsOp op) {
   if (op.getAnyOrder())
     return emitInAnyOrder(b, vectors, op.getLhs(), many, op.getSums());
   if (inPairs)
-    return emitChains(b, vectors, op.getLhs(), many, op.getSums(),
-                      hasStride(many, 0, 1) ? kChains : 1);
+    return emitChainedPairs(b, vectors, op);
   if (hasStride(many, 0, 1)) {
     // With few sums, a chain through memory would wait for its own stores.
-    constexpr int64_t kHeldChains = 4;
     Condition areHeld = Condition(!machine.scalable) &&
                         sizeOf(b, many, 0) <= vectors.lanes() * kHeldChains &&
                         equal(sizeOf(b, op.getLhs(), 0), 1);
     int64_t lmul = machine.scalable ? std::min(4U, machine.maxLmul) : 2;
     return emitIf(
-        b, areHeld, [&] { emitChainsForEach(b, vectors, op, kHeldChains); },
+        b, areHeld, [&] { emitHeldChains(b, vectors, op); },
         [&] { emitStreams(b, target.tuning, Vectors(b, target, lmul), op); });
   }
   if (machine.scalable)
     return emitStridedDots(b, target, op);
-  // The rows of two chains would evict each other.
-  emitIf(
-      b, rowsCollide(b, many) || sizeOf(b, many, 0) <= vectors.lanes(),
-      [&] { emitChainsForEach(b, vectors, op, 1); },
-      [&] { emitChainsForEach(b, vectors, op, kChains); });
+  emitTransposedChains(b, target.tuning, vectors, op);
 }
 
 } // namespace epifuse

@@ -16,6 +16,13 @@ using namespace mlir;
 namespace epifuse {
 
 namespace {
+struct Store {
+  Value value;
+  Value row;
+  int64_t vector;
+  Value mask;
+};
+
 /// One register tile: the sums start, run through one of the K loops, and leave
 /// through the epilogue without ever being in memory.
 ///
@@ -29,7 +36,8 @@ public:
         multiplier(b, target, vectors, Multiplication::of(op)),
         rows(sizeOf(b, op.getLhs(), 0)),
         columns(sizeOf(b, op.getOutputs()[0], 1)),
-        matrices(std::ssize(op.getRhs())), across(variant.across()) {}
+        matrices(std::ssize(op.getRhs())), across(variant.across()),
+        storesSlowly(!target.tuning.streamsFromL2) {}
 
   void emit() {
     // A vector of unknown length may be longer than what the panels hold. Loads
@@ -251,8 +259,9 @@ private:
   Value load(Value array, int64_t vector, Value mask) {
     return vectors.load(array, {0, vectors.lanes() * vector}, mask);
   }
-  void store(Value value, Value array, int64_t vector, Value mask) {
-    vectors.store(value, array, {0, vectors.lanes() * vector}, mask);
+  void store(const Store &what) {
+    vectors.store(what.value, what.row, {0, vectors.lanes() * what.vector},
+                  what.mask);
   }
 
   void finish(ArrayRef<Value> sums, ArrayRef<Value> masks) {
@@ -260,8 +269,8 @@ private:
       forEachRow(op.getSums(), [&](int64_t row, ArrayRef<Value> arrays) {
         for (int64_t matrix = 0; matrix < matrices; ++matrix)
           for (int64_t i = 0; i < across; ++i)
-            store(sums[(row * matrices + matrix) * across + i], arrays[matrix],
-                  i, masks[i]);
+            store({sums[(row * matrices + matrix) * across + i], arrays[matrix],
+                   i, masks[i]});
       });
     };
     Condition isLast = op.getSums().empty() ? true : Condition(b, op.getLast());
@@ -293,7 +302,8 @@ private:
 
     Values arrays(op.getInputs());
     llvm::append_range(arrays, op.getOutputs());
-    auto finishRow = [&](int64_t row, ArrayRef<Value> arrays) {
+    auto finishRow = [&](int64_t row, ArrayRef<Value> arrays,
+                         function_ref<void(const Store &)> emitStore) {
       for (int64_t first = 0; first < across; first += schedule.interleave) {
         auto argument = [&](int64_t number, int64_t copy) {
           int64_t i = first + copy;
@@ -312,14 +322,30 @@ private:
                  argument, index)) {
           for (auto [result, output] :
                llvm::zip(results, arrays.drop_front(inputs)))
-            store(result, output, i, masks[i]);
+            emitStore({result, output, i, masks[i]});
           ++i;
         }
       }
     };
+    auto storeAtOnce = [&](int64_t row, ArrayRef<Value> moved) {
+      finishRow(row, moved, [&](const Store &now) { store(now); });
+    };
+    // Where stores are the slowest part, each runs beside the next row's work.
+    auto storeLate = [&] {
+      std::optional<Store> waiting;
+      auto replaceWaiting = [&](std::optional<Store> next) {
+        if (std::optional<Store> earlier = std::exchange(waiting, next))
+          store(*earlier);
+      };
+      forAllRows(arrays, [&](int64_t row, ArrayRef<Value> moved) {
+        finishRow(row, moved, replaceWaiting);
+      });
+      replaceWaiting(std::nullopt);
+    };
     emitIf(
-        b, isWorthOwnEpilogue(), [&] { forAllRows(arrays, finishRow); },
-        [&] { forEachRow(arrays, finishRow); });
+        b, isWorthOwnEpilogue(),
+        [&] { storesSlowly ? storeLate() : forAllRows(arrays, storeAtOnce); },
+        [&] { forEachRow(arrays, storeAtOnce); });
   }
 
   Emitter &b;
@@ -333,6 +359,9 @@ private:
   int64_t matrices;
   /// The vectors in a row, for each right-hand matrix.
   int64_t across;
+  /// A core whose memory cannot keep up with a tile stores at half the rate at
+  /// which it computes.
+  bool storesSlowly;
   Values depthMasks;
 };
 } // namespace

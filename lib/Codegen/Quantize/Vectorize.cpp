@@ -5,11 +5,11 @@
 #include "Vectorize.h"
 
 #include "epifuse/Codegen/Emit/Lanewise.h"
+#include "epifuse/Codegen/Emit/Registers.h"
 #include "epifuse/Codegen/Emit/Threads.h"
 #include "epifuse/Codegen/Emit/Vectors.h"
 #include "epifuse/Codegen/Emit/Views.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -73,7 +73,6 @@ public:
 private:
   struct Piece {
     Index start;
-    Index count;
     Value mask;
   };
   using PieceBody = function_ref<Values(const Piece &, ValueRange)>;
@@ -84,7 +83,7 @@ private:
 
   Values forEachPiece(Index length, ValueRange initial, PieceBody body) {
     auto run = [&](Index start, Index count, ValueRange carried) {
-      return body({start, count, vectors.mask(count)}, carried);
+      return body({start, vectors.mask(count)}, carried);
     };
     Index lanes = pieceLanes;
     if (vectors.machine().scalable) {
@@ -131,13 +130,8 @@ private:
                        const Piece &piece) {
     Values all = {ub::PoisonOp::create(b, result)};
     llvm::append_range(all, operands);
-    all.push_back(extendTo(
-        b,
-        b.createOrFold<arith::IndexCastOp>(b.getI32Type(), piece.count.get(b)),
-        b.getIntegerType(vectors.machine().pointerBits), /*isUnsigned=*/true));
-    return LLVM::CallIntrinsicOp::create(b, result, b.getStringAttr(intrinsic),
-                                         all)
-        .getResult(0);
+    all.push_back(vectorControls(b, vectors, piece.mask)[1]);
+    return callIntrinsic(b, intrinsic, result, all);
   }
 
   /// Reduces each vector to an `element`. With lengths, all reductions start
@@ -163,13 +157,10 @@ private:
 
   /// To nearest even, for values from -127 to 127.
   Value roundToShorts(Value value, const Piece &piece) {
-    constexpr int64_t kDynamicRounding = 7;
     if (hasLengths())
       return callWithLength(
           "llvm.riscv.vfncvt.x.f.w", vectors.typeOf(b.getI16Type()),
-          {value, arith::ConstantIntOp::create(b, kDynamicRounding,
-                                               vectors.machine().pointerBits)},
-          piece);
+          {value, vectorControls(b, vectors, piece.mask)[0]}, piece);
     // Floats around 3 * 2^22 are integers, so this sum is rounded, and its
     // lowest bits are the result in two's complement.
     Value bits = castTo<arith::BitcastOp>(

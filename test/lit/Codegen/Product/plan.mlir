@@ -10,8 +10,8 @@
 // CHECK-SAME: pipeline_lmul = 1
 // CHECK-SAME: block_depth = 128
 // CHECK-SAME: variants = [{rows = [6, 5, 4, 3, 2], vectors = 1, lmul = 4, panels = 1}
-// CHECK-SAME: {rows = [8, {{[^}]*}}lmul = 2,
-// CHECK-SAME: {rows = [8, {{[^}]*}}lmul = 1,
+// CHECK-SAME: {rows = [10, {{[^}]*}}lmul = 2,
+// CHECK-SAME: {rows = [10, {{[^}]*}}lmul = 1,
 // CHECK-SAME: {rows = [1], vectors = 1, lmul = 4, panels = 2
 func.func @dynamic_sizes(%a: tensor<?x?xf32>, %b: tensor<?x?xf32>, %e: tensor<?x?xf32>) -> tensor<?x?xf32> {
   %0 = epifuse.matmul lhs(%a : tensor<?x?xf32>) rhs(%b : tensor<?x?xf32>) outs(%e : tensor<?x?xf32>)

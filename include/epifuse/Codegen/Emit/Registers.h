@@ -1,9 +1,10 @@
-// Vectors as registers: other views of their bits, and their parts.
+// Vectors as registers: other views of their bits, their parts, and the
+// intrinsics that take them.
 
-#ifndef EPIFUSE_LIB_CODEGEN_PRODUCT_REGISTERS_H
-#define EPIFUSE_LIB_CODEGEN_PRODUCT_REGISTERS_H
+#ifndef EPIFUSE_CODEGEN_EMIT_REGISTERS_H
+#define EPIFUSE_CODEGEN_EMIT_REGISTERS_H
 
-#include "epifuse/Codegen/Emit/Emit.h"
+#include "epifuse/Codegen/Emit/Vectors.h"
 
 #include "mlir/IR/BuiltinTypes.h"
 
@@ -23,6 +24,14 @@ mlir::Value concatenate(Emitter &b, mlir::VectorType type,
                         mlir::ValueRange parts);
 std::array<mlir::Value, 2> halvesOf(Emitter &b, mlir::Value vector);
 
+/// What an intrinsic with a vector length takes last: the current rounding
+/// mode, the length, and leave to do anything with the lanes beyond it.
+Values vectorControls(Emitter &b, const Vectors &vectors, mlir::Value mask);
+/// On RVV, the first `count` rows of a view of f32 whose columns are
+/// contiguous, as a vector each, by one instruction.
+Values loadSegments(Emitter &b, const Vectors &vectors, mlir::Value view,
+                    int64_t count, mlir::Value mask);
+
 } // namespace epifuse
 
-#endif // EPIFUSE_LIB_CODEGEN_PRODUCT_REGISTERS_H
+#endif // EPIFUSE_CODEGEN_EMIT_REGISTERS_H

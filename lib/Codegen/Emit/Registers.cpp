@@ -1,6 +1,8 @@
-#include "Registers.h"
+#include "epifuse/Codegen/Emit/Registers.h"
 
+#include "epifuse/Codegen/Emit/Lanewise.h"
 #include "epifuse/Codegen/Emit/Views.h"
+#include "epifuse/Dialect/WindowOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -63,6 +65,52 @@ std::array<Value, 2> halvesOf(Emitter &b, Value vector) {
         {vector, at});
   };
   return {from(0), from(lanes)};
+}
+
+Values vectorControls(Emitter &b, const Vectors &vectors, Value mask) {
+  constexpr int64_t kDynamicRounding = 7;
+  constexpr int64_t kAgnosticTail = 1;
+  Index length =
+      mask ? Index(b, mask.getDefiningOp<vector::CreateMaskOp>().getOperand(0))
+           : vectors.lanes();
+  Type word = b.getIntegerType(vectors.machine().pointerBits);
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantIntOp::create(b, word, value);
+  };
+  // Spelled like the length of the loads, so that LLVM sees that it is the
+  // same.
+  Value lanes =
+      b.createOrFold<arith::IndexCastOp>(b.getI32Type(), length.get(b));
+  return {constant(kDynamicRounding),
+          extendTo(b, lanes, word, /*isUnsigned=*/true),
+          constant(kAgnosticTail)};
+}
+
+Values loadSegments(Emitter &b, const Vectors &vectors, Value view,
+                    int64_t count, Value mask) {
+  Type word = b.getIntegerType(vectors.machine().pointerBits);
+  VectorType field = vectors.typeOf(b.getF32Type());
+  Type bytes = VectorType::get(field.getDimSize(0) * bytesOf(b.getF32Type()),
+                               b.getI8Type(), /*scalableDims=*/true);
+  Type tuple =
+      LLVM::LLVMTargetExtType::get(b.getContext(), "riscv.vector.tuple", bytes,
+                                   static_cast<unsigned>(count));
+  Value start =
+      LLVM::IntToPtrOp::create(b, pointerType(b.getContext()),
+                               AddressOp::create(b, word, view).getResult());
+  Value stride = arith::IndexCastOp::create(
+      b, word, (strideOf(b, view, 1) * sizeof(float)).get(b));
+  Value segments = callIntrinsic(
+      b, "llvm.riscv.vlsseg" + std::to_string(count), tuple,
+      {LLVM::PoisonOp::create(b, tuple), start, stride,
+       vectorControls(b, vectors, mask)[1],
+       arith::ConstantIntOp::create(b, word, llvm::ConstantLog2<32>())});
+  Values fields;
+  for (int64_t i = 0; i < count; ++i)
+    fields.push_back(
+        callIntrinsic(b, "llvm.riscv.tuple.extract", field,
+                      {segments, arith::ConstantIntOp::create(b, i, 32)}));
+  return fields;
 }
 
 } // namespace epifuse

@@ -1,0 +1,30 @@
+// Dot products whose sums stay in registers. Each lane is the chain of one row
+// of the larger matrix, which is transposed on its way if need be.
+
+#ifndef EPIFUSE_LIB_CODEGEN_PRODUCT_CHAINEDDOTS_H
+#define EPIFUSE_LIB_CODEGEN_PRODUCT_CHAINEDDOTS_H
+
+#include "epifuse/Codegen/Emit/Vectors.h"
+#include "epifuse/Dialect/KernelOps.h"
+
+namespace epifuse {
+
+/// A hardware prefetcher has hardly started on such a row before it ends.
+constexpr int64_t kShortRow = 512;
+constexpr int64_t kHeldChains = 4;
+
+/// A vector of sums has room for all of its lanes, unless it is scalable.
+mlir::Value maskOfSums(const Vectors &vectors, mlir::Value mask);
+
+/// Each row of the one matrix with the same row of the other.
+void emitChainedPairs(Emitter &b, const Vectors &vectors, DotsOp op);
+/// For a larger matrix that is summed across its rows, `kHeldChains` vectors at
+/// a time.
+void emitHeldChains(Emitter &b, const Vectors &vectors, DotsOp op);
+/// For one that is summed along its rows, with vectors of a fixed length.
+void emitTransposedChains(Emitter &b, const Tuning &tuning,
+                          const Vectors &vectors, DotsOp op);
+
+} // namespace epifuse
+
+#endif // EPIFUSE_LIB_CODEGEN_PRODUCT_CHAINEDDOTS_H
