@@ -4,6 +4,7 @@
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/AsmParser/AsmParserState.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/CrashRecoveryContext.h"
@@ -84,6 +85,16 @@ static void completeMapBody(linalg::MapOp op) {
                      op.getLoc());
 }
 
+/// Upstream takes a width of -2^63 for a run-time one, and does not check that
+/// there is an operand for it.
+static WalkResult verifyWidths(tensor::PadOp op) {
+  unsigned rank = op.getSourceType().getRank();
+  return success(succeeded(verifyListOfOperandsOrIntegers(
+                     op, "low", rank, op.getStaticLow(), op.getLow())) &&
+                 succeeded(verifyListOfOperandsOrIntegers(
+                     op, "high", rank, op.getStaticHigh(), op.getHigh())));
+}
+
 OwningOpRef<ModuleOp> parseAndVerify(StringRef text, StringRef path,
                                      MLIRContext &context) {
   loadForeignDialects(context);
@@ -99,6 +110,7 @@ OwningOpRef<ModuleOp> parseAndVerify(StringRef text, StringRef path,
         module->walk(replaceScalarTranspose);
         module->walk(completeMapBody);
         isValid = succeeded(verify(*module)) &&
+                  !module->walk(verifyWidths).wasInterrupted() &&
                   succeeded(replaceForeignOps(*module)) &&
                   succeeded(verify(*module));
       }))

@@ -27,6 +27,21 @@ def test_malformed_op_is_refused(op, tmp_path):
     assert "is malformed" in message
 
 
+@pytest.mark.parametrize("side", ["low", "high"])
+def test_a_width_that_upstream_takes_for_a_run_time_one(side, tmp_path):
+    widths = "low[1] high[1]".replace(f"{side}[1]", f"{side}[{-(2**63)}]")
+    path = tmp_path / "f.mlir"
+    path.write_text(
+        f"""func.func @f(%x: tensor<2xf32>, %filler: f32) -> tensor<4xf32> {{
+          %y = tensor.pad %x {widths} {{ ^bb0(%i: index): tensor.yield %filler : f32 }}
+            : tensor<2xf32> to tensor<4xf32>
+          return %y : tensor<4xf32>
+        }}"""
+    )
+    message = epifuse("compile", path, "--emit", "mlir", status=2).stderr
+    assert f"f.mlir:2:16: expected 1 dynamic {side} values" in message
+
+
 @pytest.mark.parametrize(("array", "result"), [("tensor", "%z = "), ("memref", "")])
 def test_transpose_of_rank_zero(array, result, tmp_path):
     ending = ("-> !t", "%z : !t") if result else ("", "")
