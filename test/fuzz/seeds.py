@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from onnx import TensorProto, helper, numpy_helper
 from onnx.parser import parse_model
 from safetensors.numpy import save
 
@@ -78,6 +79,24 @@ def safetensors():
     return inputs, [*EXTREMES, "BF16", "U32", "-1", "1e3", "null", "[]", '"w"', "\\u0077", "//"]
 
 
+def stored_forms():
+    """Tensors as raw data that is large enough to be left in the file, and as external data."""
+    start = '<ir_version: 10, opset_import: ["" : 23]> g (float[M, 2] x) => (float[] y)'
+    large = numpy_helper.from_array(np.ones((2, 512), "f4"), "w")
+    external = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[2, 3])
+    external.data_location = TensorProto.EXTERNAL
+    for key, value in {"location": "x.npy", "offset": "128", "length": "24"}.items():
+        external.external_data.add(key=key, value=value)
+    nibbles = TensorProto(name="w", data_type=TensorProto.INT4, dims=[2, 3], raw_data=b"abc")
+    for tensor in large, external, nibbles:
+        model = parse_model(f"{start} {{ v = Cast<to=1>(w)  y = MatMul(x, v) }}")
+        model.graph.initializer.append(tensor)
+        yield model
+        model.graph.initializer.pop()
+        model.graph.node.append(helper.make_node("Constant", [], ["w"], value=tensor))
+        yield model
+
+
 def onnx():
     lines = Path(__file__).with_name("graphs.txt").read_text().replace("\n  ", " ").splitlines()
     lines = [line for line in lines if line and not line.startswith("#")]
@@ -96,6 +115,7 @@ def onnx():
         if "local." in nodes:
             text += f' <domain: "local", opset_import: ["" : 23]> {function}'
         inputs.append(parse_model(text).SerializeToString())
+    inputs += [model.SerializeToString() for model in stored_forms()]
     return inputs, sorted(set(re.findall(r"\w{3,}", " ".join(lines))))
 
 
