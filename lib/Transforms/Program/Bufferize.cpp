@@ -116,12 +116,20 @@ private:
                         collapse.getReassociationIndices());
     }
     auto concat = cast<tensor::ConcatOp>(use->getOwner());
-    Extent before = 0;
-    for (Value piece : concat.getInputs().take_front(use->getOperandNumber()))
-      before = before + kernel.shapes.shapeOf(piece)[concat.getDim()];
     Indices start(concat.getRank(), 0);
-    start[concat.getDim()] = sizes.valueOf(before);
+    start[concat.getDim()] =
+        sizes.valueOf(startsOfPieces(concat)[use->getOperandNumber()]);
     return partOf(allocate(concat), start, tensor, Indices(start.size(), 1));
+  }
+
+  ArrayRef<Extent> startsOfPieces(tensor::ConcatOp concat) {
+    auto [entry, isNew] = pieceStarts.try_emplace(concat, 1, Extent(0));
+    std::vector<Extent> &starts = entry->second;
+    if (isNew)
+      for (Value piece : concat.getInputs().drop_back())
+        starts.push_back(starts.back() +
+                         kernel.shapes.shapeOf(piece)[concat.getDim()]);
+    return starts;
   }
 
   /// The offset goes into the pointer, so that equal steps stay equal.
@@ -230,6 +238,7 @@ private:
   const CheckedCall &call;
   ScalarCopier scalars;
   IRMapping views;
+  DenseMap<Operation *, std::vector<Extent>> pieceStarts;
 };
 } // namespace
 

@@ -194,6 +194,22 @@ static SmallVector<int64_t> heightsByLevel(ArrayRef<Buffer> buffers) {
   return heights;
 }
 
+using Range = std::pair<int64_t, int64_t>;
+
+/// Adds to sorted `ranges` one that overlaps none of them. Those that touch
+/// are joined, so a thousand buffers on top of each other are one range.
+static void addRange(SmallVectorImpl<Range> &ranges, Range added) {
+  Range *above = llvm::lower_bound(ranges, added);
+  if (above != ranges.end() && above->first == added.second) {
+    added.second = above->second;
+    above = ranges.erase(above);
+  }
+  if (above != ranges.begin() && above[-1].second == added.first)
+    above[-1].second = added.second;
+  else
+    ranges.insert(above, added);
+}
+
 /// The offset of each buffer, if the largest go first, each into the lowest gap
 /// that holds it. That suits long-lived results of very different sizes.
 static SmallVector<int64_t> heightsBySize(ArrayRef<Buffer> buffers,
@@ -204,7 +220,6 @@ static SmallVector<int64_t> heightsBySize(ArrayRef<Buffer> buffers,
   std::ranges::sort(order, {},
                     [&](size_t i) { return std::pair(-sizeOf(i), i); });
   SmallVector<int64_t> heights(buffers.size());
-  using Range = std::pair<int64_t, int64_t>;
   std::vector<SmallVector<Range>> takenInStep(stepCount);
   for (size_t number : order) {
     const Buffer &buffer = buffers[number];
@@ -218,8 +233,7 @@ static SmallVector<int64_t> heightsBySize(ArrayRef<Buffer> buffers,
       if (begin < height + sizeOf(number))
         height = std::max(height, end);
     for (auto &ranges : alive)
-      ranges.emplace_back(height,
-                          std::min(height + sizeOf(number), kMostBytes));
+      addRange(ranges, {height, std::min(height + sizeOf(number), kMostBytes)});
   }
   return heights;
 }

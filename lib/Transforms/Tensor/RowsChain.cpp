@@ -192,14 +192,19 @@ static std::optional<Member> matchProducer(const RowsChain &chain,
   return std::nullopt;
 }
 
+namespace {
+struct IsEarlier {
+  bool operator()(Operation *x, Operation *y) const {
+    return x->isBeforeInBlock(y);
+  }
+};
+} // namespace
+
 /// Returns whether a product was found.
 static bool growBackward(RowsChain &chain) {
   Operation *seed = chain.members.front().step;
   bool hasProduct = false;
-  auto isEarlier = [](Operation *x, Operation *y) {
-    return x->isBeforeInBlock(y);
-  };
-  std::set<Operation *, decltype(isEarlier)> pending;
+  std::set<Operation *, IsEarlier> pending;
   for (Operation *last = seed; chain.members.size() < kMostMembers / 2;) {
     if (last && !isa<MatmulOp>(last))
       for (Value operand : last->getOperands())
@@ -254,20 +259,20 @@ matchConsumer(const RowsChain &chain, StepOpInterface step, bool hasProduct) {
 }
 
 static void growForward(RowsChain &chain, bool hasProduct) {
-  Operation *op = chain.members.back().step;
   DenseSet<Operation *> readers;
   for (const Member &member : chain.members)
     for (Operation *user : member.step->getUsers())
       if (!chain.findMember(user))
         readers.insert(user);
+  // The readers of members and of followers.
+  std::set<Operation *, IsEarlier> pending(readers.begin(), readers.end());
   while (!readers.empty() && chain.members.size() < kMostMembers) {
-    op = op->getNextNode();
-    bool isReader = readers.erase(op);
+    Operation *op = pending.extract(pending.begin()).value();
+    pending.insert(op->user_begin(), op->user_end());
+    readers.erase(op);
     bool follows = llvm::any_of(op->getOperands(), [&](Value operand) {
       return chain.followers.contains(operand.getDefiningOp());
     });
-    if (!isReader && !follows)
-      continue;
     StepOpInterface step = asStep(op);
     std::optional<Member> member;
     if (step && !follows)
