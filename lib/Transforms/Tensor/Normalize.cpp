@@ -15,12 +15,11 @@ using namespace mlir;
 namespace epifuse {
 
 static bool takesPower(Operation *op) {
-  return op->walk([](math::PowFOp) {
-             return WalkResult::interrupt();
-           }).wasInterrupted() ||
-         op->walk([](math::FPowIOp) {
-             return WalkResult::interrupt();
-           }).wasInterrupted();
+  auto stopAtPower = [](Operation *inner) {
+    return isa<math::PowFOp, math::FPowIOp>(inner) ? WalkResult::interrupt()
+                                                   : WalkResult::advance();
+  };
+  return op->walk(stopAtPower).wasInterrupted();
 }
 
 /// Copies a resource whose elements the passes may look at: a small one, which
