@@ -120,8 +120,6 @@ static Expected<Program> buildProgram(const Kernel &kernel,
       return index.takeError();
     program.operands[*index].packed = true;
   }
-  if (Error error = checkPackedNames(program))
-    return error;
   return program;
 }
 

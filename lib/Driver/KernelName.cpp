@@ -3,7 +3,6 @@
 #include "epifuse/Support/Error.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringMap.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/Regex.h"
@@ -68,21 +67,4 @@ llvm::Error epifuse::checkKernelName(StringRef name) {
   return inputError("the kernel's name '" + name + "' " + fault +
                     "; give --name another, of letters, digits and underscores "
                     "and starting with a letter, such as 'dense'");
-}
-
-llvm::Error epifuse::checkPackedNames(const Program &program) {
-  llvm::StringMap<StringRef> owners;
-  for (const Operand &operand : program.operands) {
-    if (!operand.packed)
-      continue;
-    for (StringRef suffix : {"", "_size"}) {
-      std::string symbol = identifierFor(operand.name) + suffix.str();
-      auto [owner, isNew] = owners.try_emplace(symbol, operand.name);
-      if (!isNew && owner->second != operand.name)
-        return inputError("the packed operands '" + owner->second + "' and '" +
-                          operand.name + "' both need a function NAME_pack_" +
-                          symbol + "; rename one of them");
-    }
-  }
-  return llvm::Error::success();
 }

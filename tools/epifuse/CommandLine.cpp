@@ -411,7 +411,7 @@ static Error readPacked(const ArgList &arguments, Program &program) {
   for (const std::string &name : arguments.getAllArgValues(OPT_Pack))
     if (Error error = markPacked(program, name))
       return error;
-  return checkPackedNames(program);
+  return Error::success();
 }
 
 llvm::Expected<CommandLine>

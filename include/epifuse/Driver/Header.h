@@ -17,9 +17,6 @@ void writeHeader(llvm::raw_ostream &stream, const Program &program,
 /// Fails unless a C or C++ program can have a function of this name.
 llvm::Error checkKernelName(llvm::StringRef name);
 
-/// Fails if the functions of two packed operands would have one name.
-llvm::Error checkPackedNames(const Program &program);
-
 } // namespace epifuse
 
 #endif // EPIFUSE_DRIVER_HEADER_H

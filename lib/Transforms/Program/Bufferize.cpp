@@ -11,7 +11,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/StringMap.h"
 
 using namespace mlir;
 
@@ -256,7 +256,7 @@ static LogicalResult checkBufferizable(func::FuncOp function,
              << array.name << " is too large for the address space of "
              << target.instructions.name;
   }
-  llvm::StringSet<> packedNames;
+  llvm::StringMap<StringRef> owners;
   for (const Parameter &operand : signature.operands) {
     if (!operand.packed)
       continue;
@@ -264,12 +264,15 @@ static LogicalResult checkBufferizable(func::FuncOp function,
       return emitError(function.getLoc(), "--pack ")
              << operand.name
              << ": only an array that is not written can be packed";
-    std::string name = identifierFor(operand.name);
-    if (!packedNames.insert(name).second ||
-        !packedNames.insert(name + "_size").second)
-      return emitError(function.getLoc(), "--pack ")
-             << operand.name << ": its C functions would have the name of "
-             << "another packed operand's; rename one of them";
+    for (StringRef suffix : {"", "_size"}) {
+      std::string symbol = identifierFor(operand.name) + suffix.str();
+      if (auto [owner, isNew] = owners.try_emplace(symbol, operand.name);
+          !isNew)
+        return emitError(function.getLoc(), "the packed operands '")
+               << owner->second << "' and '" << operand.name
+               << "' both need a function NAME_pack_" << symbol
+               << "; rename one of them";
+    }
   }
   return success();
 }
