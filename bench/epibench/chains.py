@@ -28,11 +28,18 @@ _WIDTHS = {
 }
 _BATCHES = (1, 7, 128, 4096)
 # A process inherits its parent's peak, so a small one starts the compiler.
-_PRINT_PEAK_KIB = """
+_PRINT_COST = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
+
+
+def cost_of(*command: str | Path) -> tuple[float, float]:
+    """The seconds of CPU time that a command takes, and its peak memory in MiB."""
+    seconds, peak = run(sys.executable, "-c", _PRINT_COST, *command).split()
+    return float(seconds), int(peak) / 2**10
 
 
 def _model(
@@ -103,8 +110,8 @@ def _memory_rows(options: Options, folder: Path) -> Iterator[Row]:
             command += ["-o", f"{scratch}/large.o"]
             row = Row(label, samples={"model": [size / 2**20]})
             for way, more in (("object", []), ("file", ["--weights", f"{scratch}/large.weights"])):
-                peak = run(sys.executable, "-c", _PRINT_PEAK_KIB, *command, *more)
-                row.samples[way] = [int(peak) / 2**10]
+                _, peak = cost_of(*command, *more)
+                row.samples[way] = [peak]
             yield row
 
 

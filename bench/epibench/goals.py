@@ -231,6 +231,9 @@ def _limits() -> Iterator[Goal]:
         yield Goal(text, "memory", f"{column} /model", highest_of, bound, format=".2f")
     text = "Workspace of a chain over the most that one of its steps needs: highest"
     yield Goal(text, "chain-workspace", "used /needed", highest_of, 1.1)
+    for unit, what in (("seconds", "CPU time"), ("MiB", "Peak memory")):
+        text = f"{what} to compile a model of ten times the size, over that of one: highest"
+        yield Goal(text, "scaling", f"{unit} 10×/1×", highest_of, 12, format=".1f")
 
 
 GOALS = (

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import chains
+from . import chains, scaling
 from .kernels import Kernel, build_shared_object, compile_stage
 from .options import Options
 from .programs import RELU
@@ -70,3 +70,4 @@ def measure(options: Options) -> Iterator[Table]:
         table = Table("workspace", title, columns, label_title="Threads")
         yield fill_and_print(table, _workspace_rows(options))
     yield from chains.measure(options)
+    yield from scaling.measure(options)
