@@ -295,6 +295,15 @@ def test_loops_that_only_their_conditions_end():
     assert "more than 500000 nodes" in refusal(*nested, mapped=256 * MIB, seconds=15)
 
 
+def test_groups_take_no_memory_while_compiling():
+    arguments = model(f"""(uint8[1, {MIB**2}, 1, 1] x, int8[{MIB**2}, 2, 1, 1] w) => (float[] y)
+        <float s = {{1}}, float[2] t = {{1, 2}}> {{
+        a = DequantizeLinear(x, s)  v = DequantizeLinear(w, t)
+        y = ConvTranspose<group = {MIB**2}>(a, v) }}""")
+    text = epifuse("compile", *arguments, *LINALG, preexec_fn=set_caps).stdout
+    assert f"-> (tensor<1x{2 * MIB**2}x1x1xf32>" in text
+
+
 def test_an_expression_beyond_any_command_line():
     code = f"import epifuse; epifuse.compile('x = x;' * {MIB // 4} + 'x')"
     # Each of NumPy's threads would take memory of its own.

@@ -79,10 +79,11 @@ bool Convolution::checkShapes(const Tensor &image, const Tensor &given) {
 Tensor Convolution::byOutput(const Tensor &parameter, const Tensor &given) {
   if (parameter.rank() == 0)
     return parameter;
-  Tensor vector = build.reshape(parameter, {given.shape[isTransposed ? 1 : 0]});
-  if (isTransposed)
-    vector = build.concat(std::vector(groups, vector), 0);
-  return vector;
+  if (!isTransposed)
+    return build.reshape(parameter, {outputs});
+  Tensor row = build.reshape(parameter, {1, given.shape[1]});
+  return build.reshape(build.broadcastTo(row, {groups, given.shape[1]}),
+                       {outputs});
 }
 
 /// Puts their integers in place of both, if no scale changes along the sum.
