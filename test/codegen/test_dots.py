@@ -115,16 +115,26 @@ def test_rows_that_evict_each_other_are_staggered(target):
         lanes = tiles_of(runner).lanes
         counts = [lanes + 1, 2 * lanes, 3 * lanes, 4 * lanes + 3, 5 * lanes]
         # The lag is nothing, half of K and its most.
-        for columns, depth in zip(counts, [7, 37, 1, 512, 509], strict=True):
-            runner.check(runner.random_operands(M=1, K=depth, N=columns), strides={"b": [512]})
-        runner.sweep(mkn((1, 1024, 3 * lanes + 1), (1, 1536, 2 * lanes - 1)))
+        for columns, depth in zip(counts, [7, 37, 1, 512, 533], strict=True):
+            runner.check(runner.random_operands(M=1, K=depth, N=columns), strides={"b": [1024]})
+        runner.sweep(mkn((1, 1024, 3 * lanes + 1), (3, 1024, 2 * lanes + 1)))
 
 
 @pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4", "aarch64"])
 def test_lanes_lie_far_apart_in_a_large_matrix(target):
     """Its halves overlap by nothing, by a few rows and by the most."""
     for runner in build(LINEAR, target).runners():
-        runner.sweep(mkn((1, 261, 1072), (1, 261, 1069), (2, 259, 1041), (1, 512, 1030)))
+        runner.sweep(mkn((1, 261, 1072), (1, 261, 1069), (2, 259, 1041), (1, 1024, 1030)))
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4"])
+@pytest.mark.parametrize(("program", "pack"), [(DENSE, "b"), (LINEAR, "")], ids=["packed", "bT"])
+def test_few_rows_share_a_transposition(target, program, pack):
+    for runner in build(program, target, pack=pack).runners():
+        for few, depth, many in (2, 64, 128), (3, 79, 113), (4, 131, 65), (5, 131, 65):
+            runner.sweep(mkn((many, depth, few), (few, depth, many)))
+    for runner in build(program.with_static(K=75, N=3), target, pack=pack).runners():
+        runner.sweep([{"M": 121}])
 
 
 @pytest.mark.parametrize(("program", "pack"), [(DENSE, "b"), (LINEAR, "")], ids=["packed", "bT"])

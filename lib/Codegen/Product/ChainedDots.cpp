@@ -69,7 +69,7 @@ public:
   void prefetchAt(Index elements) { distance = elements; }
   bool prefetches() const { return distance && transposes(); }
   void prefetch(Value start) const {
-    if (!distance)
+    if (!prefetches())
       return;
     Value next =
         reshapeView(b, advance(b, start, *distance), Index(1), Index(1));
@@ -117,111 +117,152 @@ public:
   ChainEmitter(Emitter &b, const Vectors &vectors, Value left, Value right,
                Value sums, Index spread = 1)
       : lefts(b, vectors, left), rights(b, vectors, right, spread), b(b),
-        vectors(vectors), sums(sums), depth(sizeOf(b, right, 1)),
+        vectors(vectors), outputs{{0, sums}}, depth(sizeOf(b, right, 1)),
         lanes(vectors.lanes()), order{sizeOf(b, right, 0), lanes, spread},
         mask(maskOfSums(vectors, vectors.mask(min(order.count, lanes)))) {}
 
-  /// `chains` vectors at a time, all at the same k.
-  void emitAbreast(int64_t chains) {
-    emitFor(b, 0, order.end(), lanes * chains, [&](Index position) {
+  /// Also multiplies each vector of `right` by the row that lies `offset`
+  /// elements from the repeated one.
+  void addRow(Index offset, Value sums) { outputs.push_back({offset, sums}); }
+
+  /// `count` vectors at a time, all at the same k.
+  void emitAbreast(int64_t count) {
+    emitFor(b, 0, order.end(), lanes * count, [&](Index position) {
       Indices firsts;
-      for (int64_t chain = 0; chain < chains; ++chain)
-        firsts.push_back(order.firstRowAt(position + lanes * chain));
-      Values state(chains, vectors.zero(b.getF32Type()));
-      for (Index first :
-           ArrayRef(firsts).take_front(lefts.isShared() ? 1 : chains))
-        state.push_back(lefts.startAt(first));
-      for (Index first : firsts)
-        state.push_back(rights.startAt(first));
-      state = continueChains(state, chains, depth);
-      for (auto [first, sum] : llvm::zip_first(firsts, state))
-        store(sum, first);
+      SmallVector<Chain> chains;
+      for (int64_t i = 0; i < count; ++i) {
+        firsts.push_back(order.firstRowAt(position + lanes * i));
+        chains.push_back(chainAt(firsts.back(), 0, zeros()));
+        if (i > 0 && lefts.isShared())
+          chains.back().left = nullptr;
+      }
+      continueChains(chains, depth);
+      for (auto [first, chain] : llvm::zip_equal(firsts, chains))
+        store(chain, first);
     });
   }
 
-  /// Two vectors at a time, whose rows would evict each other at the same k. So
-  /// each vector starts while the one before it is under way.
-  void emitStaggered() {
+  /// Two vectors at a time. Where their rows might evict each other at the same
+  /// k, each one `lags`: it starts while the one before it is under way.
+  void emitStaggered(Condition lags) {
     constexpr int64_t kLag = 16 * kLineElements;
-    Index lag = min(roundDown(depth / 2, kLineElements), kLag);
+    Index lag = select(lags, min(roundDown(depth / 2, kLineElements), kLag), 0);
     Index end = roundUp(order.end(), lanes);
-    Value zero = vectors.zero(b.getF32Type());
     // The first and the last round have one vector, which stands for both.
-    emitFor(
-        b, 0, end + lanes, lanes, zero, [&](Index position, ValueRange sum) {
-          Index older = order.firstRowAt(max(position - lanes, 0));
-          Index younger = order.firstRowAt(min(position, end - lanes));
-          Index done = select(equal(position & lanes, 0), depth - lag, lag);
-          Values state = continueChains(
-              {sum[0], zero, lefts.startAt(older, done), lefts.startAt(younger),
-               rights.startAt(older, done), rights.startAt(younger)},
-              kChains, depth - done);
-          store(state[0], older);
-          return Values{state[1]};
-        });
+    emitFor(b, 0, end + lanes, lanes, zeros(),
+            [&](Index position, ValueRange sums) {
+              Index older = order.firstRowAt(max(position - lanes, 0));
+              Index younger = order.firstRowAt(min(position, end - lanes));
+              Index done = select(equal(position & lanes, 0), depth - lag, lag);
+              SmallVector<Chain> chains{chainAt(older, done, sums),
+                                        chainAt(younger, 0, zeros())};
+              continueChains(chains, depth - done);
+              store(chains[0], older);
+              return chains[1].sums;
+            });
   }
 
   LaneReader lefts;
   LaneReader rights;
 
 private:
-  void store(Value sum, Index first) {
-    Value to = advance(b, sums, first);
-    emitIf(
-        b, order.spread > 1,
-        [&] {
-          vectors.store(sum, reshapeView(b, to, lanes, order.spread), Index(0),
-                        {});
-        },
-        [&] { vectors.store(sum, to, Index(0), mask); });
+  struct Output {
+    Index leftOffset;
+    Value sums;
+  };
+
+  /// One vector of rows on its way along K.
+  struct Chain {
+    /// One for each output.
+    Values sums;
+    /// Null if it shares that of the chain before.
+    Value left;
+    Value right;
+  };
+
+  Values zeros() const {
+    return Values(outputs.size(), vectors.zero(b.getF32Type()));
   }
 
-  /// Continues the `chains` sums of `state` by `length` values of k. After them
-  /// it holds the start of `left`, once or for each, and of `right` for each.
-  Values continueChains(Values state, int64_t chains, Index length) {
-    int64_t leftStarts = std::ssize(state) - 2 * chains;
-    auto round = [&](int64_t updates, ValueRange carried) {
-      Values next = carried;
-      int64_t count = std::min(updates, kQuad);
-      for (int64_t k = 0; k < updates; k += count) {
-        Values factors;
-        for (int64_t chain = 0; chain < chains; ++chain) {
-          bool prefetches = updates == kLineElements && k == 2 * count * chain;
-          Value &right = next.end()[chain - chains];
-          if (chain < leftStarts) {
-            if (prefetches)
-              lefts.prefetch(next[chains + chain]);
-            factors = lefts.read(next[chains + chain], count);
-          }
-          if (prefetches)
-            rights.prefetch(right);
-          for (auto [x, y] :
-               llvm::zip_equal(factors, rights.read(right, count)))
-            next[chain] = vectors.multiplyAdd(x, y, next[chain], {});
-          vectors.keepOrder();
-        }
+  Chain chainAt(Index first, Index k, ValueRange sums) const {
+    return {sums, lefts.startAt(first, k), rights.startAt(first, k)};
+  }
+
+  void store(const Chain &chain, Index first) {
+    auto storeEach = [&](Index stride, Value lanesToStore) {
+      for (auto [sum, output] : llvm::zip_equal(chain.sums, outputs))
+        vectors.store(
+            sum, reshapeView(b, advance(b, output.sums, first), lanes, stride),
+            Index(0), lanesToStore);
+    };
+    emitIf(
+        b, order.spread > 1, [&] { storeEach(order.spread, {}); },
+        [&] { storeEach(1, mask); });
+  }
+
+  /// Takes each chain on by `count` values of k, which are one or a quad.
+  void update(MutableArrayRef<Chain> chains, int64_t count,
+              const Chain *prefetching) {
+    SmallVector<Values> factors(outputs.size());
+    for (Chain &chain : chains) {
+      if (&chain == prefetching) {
+        lefts.prefetch(chain.left);
+        rights.prefetch(chain.right);
       }
-      return next;
+      Values columns = rights.read(chain.right, count);
+      Value left = chain.left;
+      for (auto [row, output] : llvm::enumerate(outputs)) {
+        if (left) {
+          Value from = advance(b, left, output.leftOffset);
+          factors[row] = lefts.read(from, count);
+          if (row == 0)
+            chain.left = from;
+        }
+        for (auto [x, y] : llvm::zip_equal(factors[row], columns))
+          chain.sums[row] = vectors.multiplyAdd(x, y, chain.sums[row], {});
+        vectors.keepOrder();
+      }
+    }
+  }
+
+  void continueChains(MutableArrayRef<Chain> chains, Index length) {
+    SmallVector<Value *> places;
+    for (Chain &chain : chains) {
+      llvm::append_range(places, llvm::make_pointer_range(chain.sums));
+      if (chain.left)
+        places.push_back(&chain.left);
+      places.push_back(&chain.right);
+    }
+    auto state = llvm::make_pointee_range(places);
+    auto round = [&](int64_t updates, ValueRange carried) {
+      llvm::copy(carried, state.begin());
+      for (int64_t k = 0; k < updates; k += kQuad) {
+        // The chains take turns to ask for their next lines.
+        bool prefetches = updates == kLineElements && k % (2 * kQuad) == 0;
+        update(chains, std::min(updates, kQuad),
+               prefetches ? chains.begin() + k / (2 * kQuad) : nullptr);
+      }
+      return Values(state);
     };
     SmallVector<int64_t> rounds{1};
-    if (lefts.transposes() || rights.transposes())
-      rounds = {lefts.prefetches() || rights.prefetches() ? kLineElements
-                                                          : 2 * kQuad,
-                kQuad, 1};
+    if (lefts.prefetches() || rights.prefetches())
+      rounds = {kLineElements, kQuad, 1};
+    else if (lefts.transposes() || rights.transposes())
+      rounds = {2 * kQuad, kQuad, 1};
     Index done = 0;
     for (int64_t updates : rounds) {
       Index end = roundDown(length, updates);
-      state = emitFor(b, done, end, updates, state, [&](Index, ValueRange now) {
-        return round(updates, now);
-      });
+      llvm::copy(
+          emitFor(b, done, end, updates, Values(state),
+                  [&](Index, ValueRange now) { return round(updates, now); }),
+          state.begin());
       done = end;
     }
-    return state;
   }
 
   Emitter &b;
   const Vectors &vectors;
-  Value sums;
+  SmallVector<Output> outputs;
   Index depth;
   Index lanes;
   RowOrder order;
@@ -240,23 +281,28 @@ void emitChainedPairs(Emitter &b, const Vectors &vectors, DotsOp op) {
   chains.emitAbreast(hasStride(op.getRhs(), 0, 1) ? kChains : 1);
 }
 
-/// Runs `body` on the chains of each row of the smaller matrix.
+/// Runs `body` on the chains of `together` rows of the smaller matrix at a
+/// time. The last row stands in for those that it lacks.
 static void forEachOfFew(Emitter &b, const Vectors &vectors, DotsOp op,
-                         Index spread,
+                         int64_t together, Index spread,
                          function_ref<void(ChainEmitter &)> body) {
   Value few = op.getLhs();
-  emitFor(b, 0, sizeOf(b, few, 0), 1, [&](Index one) {
+  Index count = sizeOf(b, few, 0);
+  emitFor(b, 0, count, together, [&](Index first) {
     Value repeated =
-        reshapeView(b, advance(b, few, one * strideOf(b, few, 0)),
+        reshapeView(b, advance(b, few, first * strideOf(b, few, 0)),
                     sizesOf(b, op.getRhs()), {0, strideOf(b, few, 1)});
-    ChainEmitter chains(b, vectors, repeated, op.getRhs(),
-                        rowsFrom(b, op.getSums(), one, 1)[0], spread);
+    Values sums = rowsFrom(b, op.getSums(), first, together);
+    ChainEmitter chains(b, vectors, repeated, op.getRhs(), sums[0], spread);
+    for (int64_t row = 1; row < together; ++row)
+      chains.addRow(min(count - 1 - first, row) * strideOf(b, few, 0),
+                    sums[row]);
     body(chains);
   });
 }
 
 void emitHeldChains(Emitter &b, const Vectors &vectors, DotsOp op) {
-  forEachOfFew(b, vectors, op, 1,
+  forEachOfFew(b, vectors, op, 1, 1,
                [](ChainEmitter &chains) { chains.emitAbreast(kHeldChains); });
 }
 
@@ -277,23 +323,39 @@ static Index chooseSpread(Emitter &b, const Tuning &tuning,
 void emitTransposedChains(Emitter &b, const Tuning &tuning,
                           const Vectors &vectors, DotsOp op) {
   Value many = op.getRhs();
-  auto emitAbreast = [&](int64_t chains, Index spread) {
-    forEachOfFew(b, vectors, op, spread,
-                 [&](ChainEmitter &emitter) { emitter.emitAbreast(chains); });
+  Index count = sizeOf(b, many, 0);
+  auto emitAbreast = [&](int64_t vectorsAtOnce, Index spread) {
+    forEachOfFew(b, vectors, op, 1, spread, [&](ChainEmitter &chains) {
+      chains.emitAbreast(vectorsAtOnce);
+    });
   };
   auto emitSeveralVectors = [&] {
     Index spread = chooseSpread(b, tuning, vectors, many);
-    auto emitStaggered = [&] {
-      forEachOfFew(b, vectors, op, spread, [&](ChainEmitter &emitter) {
-        if (tuning.prefetches)
-          emitter.rights.prefetchAt(8 * kLineElements);
-        emitter.emitStaggered();
+    // Lines that are being fetched ahead crowd the sets further.
+    Condition lags = rowsCollide(b, many) ||
+                     (spread > 1 && rowsCollide(b, many, /*sets=*/2));
+    auto emitStaggered = [&](int64_t together) {
+      forEachOfFew(b, vectors, op, together, spread, [&](ChainEmitter &chains) {
+        if (tuning.prefetches && together == 1)
+          chains.rights.prefetchAt(8 * kLineElements);
+        chains.emitStaggered(lags);
       });
     };
-    emitIf(b, rowsCollide(b, many, /*sets=*/kChains), emitStaggered,
-           [&] { emitAbreast(kChains, spread); });
+    auto emitRowByRow = [&] {
+      emitIf(
+          b, lags, [&] { emitStaggered(1); },
+          [&] { emitAbreast(kChains, spread); });
+    };
+    Index few = sizeOf(b, op.getLhs(), 0);
+    int64_t together = std::min(few.constant().value_or(INT64_MAX),
+                                sharingRows(vectors.machine()));
+    emitIf(
+        b,
+        Condition(together > 1) && few > 1 &&
+            isWorthSharing(count, sizeOf(b, many, 1)),
+        [&] { emitStaggered(together); }, emitRowByRow);
   };
-  emitIf(b, sizeOf(b, many, 0) > vectors.lanes(), emitSeveralVectors,
+  emitIf(b, count > vectors.lanes(), emitSeveralVectors,
          [&] { emitAbreast(1, 1); });
 }
 

@@ -13,6 +13,17 @@ namespace epifuse {
 constexpr int64_t kShortRow = 512;
 constexpr int64_t kHeldChains = 4;
 
+/// The rows of the smaller matrix that share a transposition. With vectors of
+/// one quad, a register tile serves several rows as well.
+inline int64_t sharingRows(const InstructionSet &machine) {
+  return machine.lanes > 4 ? 4 : 1;
+}
+
+/// A smaller matrix, or one with shorter rows, ends before that has paid.
+inline Condition isWorthSharing(Index rows, Index depth) {
+  return depth >= 64 && rows * depth >= 8192;
+}
+
 /// A vector of sums has room for all of its lanes, unless it is scalable.
 mlir::Value maskOfSums(const Vectors &vectors, mlir::Value mask);
 

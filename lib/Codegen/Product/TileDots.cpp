@@ -1,5 +1,6 @@
 #include "TileDots.h"
 
+#include "ChainedDots.h"
 #include "QuadTranspose.h"
 #include "StridedDots.h"
 #include "epifuse/Codegen/Emit/Views.h"
@@ -35,7 +36,7 @@ static int64_t streamingLimit(const Target &target) {
 static int64_t transposingLimit(const Target &target) {
   if (target.instructions.scalable)
     return hidesStridedLoads(target) ? kMostStridedRows : 0;
-  return target.instructions.lanes / 8 + 1;
+  return sharingRows(target.instructions);
 }
 
 /// For a last panel after others. With vectors of a fixed length, the
@@ -43,7 +44,8 @@ static int64_t transposingLimit(const Target &target) {
 static int64_t lastPanelLimit(const Target &target, bool isLeftTransposed) {
   if (isLeftTransposed)
     return streamingLimit(target);
-  return transposingLimit(target) - (target.instructions.scalable ? 0 : 1);
+  return target.instructions.scalable ? transposingLimit(target)
+                                      : target.instructions.lanes / 8;
 }
 
 int64_t chooseDotLimit(MatmulOp op, const Schedule &schedule,
@@ -278,8 +280,10 @@ static Condition paysInOrder(Emitter &b, const Target &target, Value matrix,
   if (machine.scalable)
     return Condition(hidesStridedLoads(target)) && fits &&
            many >= 3 * kLeastDotRows && !rowsCollide(b, matrix);
+  // A tile is quicker than three transpositions.
+  Condition pays = few <= 2 || isWorthSharing(many, sizeOf(b, matrix, 1));
   return Condition(hasStride(matrix, 1, 1)) && fits &&
-         (equal(few, 1) || many >= 2 * lanes);
+         (equal(few, 1) || (many >= 2 * lanes && pays));
 }
 
 namespace {
