@@ -8,5 +8,5 @@ epifuse_library(EpifusePipeline
        EpifuseTensorTransforms)
 
 epifuse_library(EpifuseDriver
-  SOURCES Compiler.cpp GivenSizes.cpp MachineCode.cpp NodeNames.cpp StepReports.cpp
+  SOURCES CallGroups.cpp Compiler.cpp GivenSizes.cpp MachineCode.cpp NodeNames.cpp StepReports.cpp
   LINK EpifusePipeline MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation)

@@ -1,5 +1,6 @@
 #include "epifuse/Driver/Compiler.h"
 
+#include "CallGroups.h"
 #include "MachineCode.h"
 #include "StepReports.h"
 #include "epifuse/Dialect/Interface.h"
@@ -177,10 +178,11 @@ llvm::Error Compilation::run() {
     llvm::raw_string_ostream stream(output);
     module->print(stream);
     stream << '\n';
-  } else if (llvm::Error error =
-                 generateCode(module, options, diagnostics, kernel)
-                     .moveInto(output)) {
-    return error;
+  } else {
+    groupCalls(function());
+    if (llvm::Error error =
+            generateCode(module, options, diagnostics, kernel).moveInto(output))
+      return error;
   }
   kernel.output = appended ? appendWeights(std::move(output), *appended)
                            : Contents::of(std::move(output));

@@ -124,3 +124,17 @@ def test_the_bytes_do_not_depend_on_the_cores(target, tmp_path):
 def test_a_kernel_may_be_named_like_a_register(target, name):
     program, weights = perceptron(8, 8, 8)
     assert build(program, target, constants=weights, name=name).object.exists()
+
+
+@pytest.mark.parametrize("machine", ["x86-64-v3", "riscv64"])
+def test_a_long_run_of_calls_is_made_in_groups(machine):
+    def reference(x, v, w):
+        h = chain(x, v)
+        return np.concatenate([chain(h[:, i : i + 4], w) for i in range(300)], axis=-1)
+
+    pieces = ", ".join(f"h[:, {i}:{i + 4}] @ w" for i in range(300))
+    source = f"h = x @ v; concat(({pieces}), axis=-1)"
+    kernel = build(Program(source, "x=Mx3 v=3x303 w=4x4", "out=Mx1200", reference), machine)
+    assert len(re.findall(r"\.calls$", tool("llvm-nm", kernel.object), re.MULTILINE)) == 5
+    with kernel.start() as runner:
+        runner.sweep([{"M": 0}, {"M": 3}])
