@@ -1,6 +1,7 @@
 """A call that is wrong returns its code and writes nothing."""
 
 import numpy as np
+import pytest
 
 from harness import DENSE, RESIDUAL, Layout, Program, Status, build
 from support import assert_same_bits, chain
@@ -86,6 +87,33 @@ def test_result_over_a_residual_that_is_also_a_matrix(target):
         call = prepared(runner)
         assert status_of(runner, call, out=call.arguments["x"]) == Status.ALIASED_RESULT
         runner.sweep([SIZES])
+
+
+@pytest.mark.parametrize("count", [2, 11])
+def test_each_of_many_arrays_is_checked(count):
+    """Beyond 32 pairs the checks are a loop, and beyond 32 arrays a sum."""
+    numbers = range(count)
+    program = Program(
+        ", ".join(f"a{i} + r{i}" for i in numbers),
+        " ".join(f"a{i}=4 r{i}=Mx4" for i in numbers),
+        " ".join(f"out{i}=Mx4" for i in numbers),
+        lambda **x: tuple(x[f"a{i}"] + x[f"r{i}"] for i in numbers),
+    )
+    with build(program, "x86-64-v3").start() as runner:
+        runner.sweep([{"M": 0}, {"M": 3}])
+        call = runner.prepare(runner.random_operands(M=3))
+        given = call.arguments
+        in_place = {f"r{i}": given[f"out{i}"] for i in numbers}
+        assert runner.invoke("", given | in_place) == Status.OK
+        for i in numbers:
+            out = f"out{i}"
+            for name in out, f"a{i}":
+                assert status_of(runner, call, **{name: None}) == Status.MISSING_POINTER
+            assert status_of(runner, call, **{f"{out}_stride0": 3}) == Status.OVERLAPPING_ROWS
+            for other in f"a{i}", f"out{(i + 1) % count}":
+                # The pairs that are allowed do not make up for one that is not.
+                changes = in_place | {other: given[out]}
+                assert status_of(runner, call, **changes) == Status.ALIASED_RESULT
 
 
 def test_packed_for_other_sizes(target):

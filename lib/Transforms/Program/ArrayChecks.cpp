@@ -10,6 +10,9 @@ using namespace mlir;
 
 namespace epifuse {
 
+/// Up to so many arrays, or pairs of them, the checks are spelled out.
+static constexpr size_t kFew = 32;
+
 /// Whether two elements share an address. Each dimension has to step over all
 /// those with smaller strides, which admits any permuted or reversed layout.
 static Condition overlapsItself(const ArrayArgument &array) {
@@ -43,90 +46,98 @@ static Condition hasSameStrides(const ArrayArgument &result,
   return isSame;
 }
 
-namespace {
+/// LLVM turns a chain of `or` into a branch for each term, and keeps all terms
+/// on the stack until then. So many are added up.
+static Condition anyOf(ArrayRef<const ArrayArgument *> arrays,
+                       function_ref<Condition(const ArrayArgument &)> test) {
+  Condition any = false;
+  Index count = 0;
+  for (const ArrayArgument *array : arrays)
+    if (arrays.size() <= kFew)
+      any = any || test(*array);
+    else
+      count = count + select(test(*array), 1, 0);
+  return any || count > 0;
+}
 
-/// Counts the arrays that start where a result does. A decoder has two results
-/// for each layer, so beyond a few pairs that is a loop over a table.
-class BufferCounter {
-public:
-  BufferCounter(Emitter &b, SmallVector<const ArrayArgument *> arrays,
-                size_t results)
-      : b(b), arrays(std::move(arrays)) {
-    constexpr size_t kMostPairs = 32;
-    if (this->arrays.size() * results <= kMostPairs)
-      return;
-    Type pointer = pointerType(b.getContext());
-    table = allocate(b, pointer, std::ssize(this->arrays));
-    Value null = LLVM::ZeroOp::create(b, pointer);
-    for (auto [number, array] : llvm::enumerate(this->arrays))
-      LLVM::StoreOp::create(b,
-                            arith::SelectOp::create(b,
-                                                    array->hasElements.get(b),
-                                                    array->pointer, null),
-                            cellAt(static_cast<int64_t>(number)));
-  }
-
-  /// Of those before `result`.
-  Index count(const ArrayArgument &result) {
-    int64_t earlier = llvm::find(arrays, &result) - arrays.begin();
-    Index found = 0;
-    if (!table) {
-      for (const ArrayArgument *other : ArrayRef(arrays).take_front(earlier))
-        found = found + select(isSameBuffer(b, result, *other), 1, 0);
-      return found;
-    }
-    Values total =
-        emitFor(b, 0, select(result.hasElements, earlier, 0), 1, found.get(b),
-                [&](Index number, ValueRange so) {
-                  Value other =
-                      LLVM::LoadOp::create(b, table.getType(), cellAt(number));
-                  Index one =
-                      select(isSamePointer(b, other, result.pointer), 1, 0);
-                  return Values{(Index(b, so[0]) + one).get(b)};
-                });
-    return {b, total[0]};
-  }
-
-private:
-  Value cellAt(Index number) {
+/// `countSharedBuffers` as loops over a table.
+static Index countInTable(Emitter &b, ArrayRef<const ArrayArgument *> arrays,
+                          int64_t firstResult) {
+  Type pointer = pointerType(b.getContext());
+  Value table = allocate(b, pointer, std::ssize(arrays));
+  auto cellAt = [&](Index number) {
     Value offset = arith::IndexCastOp::create(b, b.getI64Type(), number.get(b));
-    return LLVM::GEPOp::create(b, table.getType(), table.getType(), table,
-                               ValueRange(offset));
+    return LLVM::GEPOp::create(b, pointer, pointer, table, ValueRange(offset));
+  };
+  auto load = [&](Index number) -> Value {
+    return LLVM::LoadOp::create(b, pointer, cellAt(number));
+  };
+  Value null = LLVM::ZeroOp::create(b, pointer);
+  for (auto [number, array] : llvm::enumerate(arrays)) {
+    Value start = arith::SelectOp::create(b, array->hasElements.get(b),
+                                          array->pointer, null);
+    LLVM::StoreOp::create(b, start, cellAt(static_cast<int64_t>(number)));
   }
 
-  Emitter &b;
-  SmallVector<const ArrayArgument *> arrays;
-  Value table;
-};
+  auto countEarlier = [&](Index result, ValueRange before) {
+    Value start = load(result);
+    return emitFor(b, 0, select(isNull(b, start), 0, result), 1, before,
+                   [&](Index other, ValueRange found) {
+                     Index one =
+                         select(isSamePointer(b, load(other), start), 1, 0);
+                     return Values{(Index(b, found[0]) + one).get(b)};
+                   });
+  };
+  return {b, emitFor(b, firstResult, std::ssize(arrays), 1, Index(0).get(b),
+                     countEarlier)[0]};
+}
 
-} // namespace
+/// Counts the pairs of a result and an earlier array that starts where it does.
+/// The `results` come last. A decoder has two for each layer.
+static Index countSharedBuffers(Emitter &b,
+                                ArrayRef<const ArrayArgument *> arrays,
+                                size_t results) {
+  size_t firstResult = arrays.size() - results;
+  if (arrays.size() * results > kFew)
+    return countInTable(b, arrays, static_cast<int64_t>(firstResult));
+  Index found = 0;
+  for (size_t result : llvm::seq(firstResult, arrays.size()))
+    for (const ArrayArgument *other : arrays.take_front(result))
+      found = found + select(isSameBuffer(b, *arrays[result], *other), 1, 0);
+  return found;
+}
 
 void checkArrays(Emitter &b, const Signature &signature,
                  ArrayRef<ArrayArgument> operands,
                  ArrayRef<ArrayArgument> results) {
   SmallVector<const ArrayArgument *> arrays;
-  Condition isMissing = false;
   for (const ArrayArgument &array :
        llvm::concat<const ArrayArgument>(operands, results))
-    if (array.pointer) {
+    if (array.pointer)
       arrays.push_back(&array);
-      isMissing = isMissing || (isNull(b, array.pointer) && array.hasElements);
-    }
-  refuseIf(b, isMissing, Status::MissingPointer);
 
-  BufferCounter counter(b, arrays, results.size());
+  // Each check branches once, since LLVM's time grows with the product of a
+  // function's blocks and its parameters.
+  auto isMissing = [&](const ArrayArgument &array) {
+    return isNull(b, array.pointer) && array.hasElements;
+  };
+  refuseIf(b, anyOf(arrays, isMissing), Status::MissingPointer);
+  refuseIf(b, anyOf(ArrayRef(arrays).take_back(results.size()), overlapsItself),
+           Status::OverlappingRows);
+
+  // The pairs that are allowed are among those that are counted.
+  Index allowed = 0;
   for (auto [result, parameter] : llvm::zip_equal(results, signature.results)) {
-    refuseIf(b, overlapsItself(result), Status::OverlappingRows);
     SmallVector<unsigned> partners = parameter.mayOverwrite;
     if (parameter.appendsTo)
       partners.push_back(*parameter.appendsTo);
-    Index allowed = 0;
     for (unsigned number : partners)
       allowed = allowed + select(isSameBuffer(b, result, operands[number]) &&
                                      hasSameStrides(result, operands[number]),
                                  1, 0);
-    refuseIf(b, counter.count(result) > allowed, Status::AliasedResult);
   }
+  refuseIf(b, countSharedBuffers(b, arrays, results.size()) > allowed,
+           Status::AliasedResult);
 }
 
 } // namespace epifuse
