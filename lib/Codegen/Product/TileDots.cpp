@@ -388,17 +388,18 @@ private:
 
   /// Dot products for the columns from `first` on take a pass of their own over
   /// the left matrix. After other panels, that has to be in the cache or a
-  /// small part of the work.
+  /// small part of the work, unless it streams through one or two columns.
   Condition suitsLastPanel(Index first) {
     constexpr int64_t kManyColumns = 128;
     const Target &target = product.target;
     Index few = shape.columns - first;
+    bool isTransposed = hasStride(matrices.lhs, 0, 1);
     Condition suits = shape.rows * shape.depth <=
                           target.tuning.l2Bytes / 2 / bytesOf(b.getF32Type()) ||
-                      first >= kManyColumns;
-    suits = equal(first, 0) ||
-            (suits && shape.rows >= 2 * kLeastDotRows &&
-             few <= lastPanelLimit(target, hasStride(matrices.lhs, 0, 1)));
+                      first >= kManyColumns ||
+                      (Condition(isTransposed) && few <= 2);
+    suits = equal(first, 0) || (suits && shape.rows >= 2 * kLeastDotRows &&
+                                few <= lastPanelLimit(target, isTransposed));
     for (std::optional<Index> width : matrices.packedWidths)
       if (width)
         suits = suits && shape.rows >= kLeastDotRows &&
