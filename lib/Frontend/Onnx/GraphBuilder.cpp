@@ -169,6 +169,8 @@ GraphBuilder::addSubgraph(const Call &call, StringRef name,
 
 Expected<GraphBuilder::Tensors> GraphBuilder::takeBranch(const Call &call,
                                                          Scope &outer) {
+  if (!call[0])
+    return Tensors{build.fail("it lacks its condition")};
   std::optional<double> condition = numberOf(call[0]);
   if (!condition) {
     const std::string &name = call.node.input(0);

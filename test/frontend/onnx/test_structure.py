@@ -93,3 +93,12 @@ def test_an_unknown_output_lists_the_known_ones(tmp_path):
     message = epifuse("explain", save_graph(tmp_path, SEVERAL), "--output", "e", status=2).stderr
     assert "has no output 'e'; it gives" in message
     assert all(name in message.split("it gives")[1] for name in "abcd")
+
+
+@pytest.mark.parametrize(
+    ("op", "cause"),
+    [("If", "it lacks its condition"), ("Loop", "it lacks a body"), ("Scan", "inputs to scan")],
+)
+def test_a_branch_or_a_loop_without_inputs(op, cause, tmp_path):
+    path = save_with_functions(tmp_path, f"y = {op}()")
+    assert cause in epifuse("explain", path, status=2).stderr
