@@ -56,12 +56,15 @@ static bool isOwnElf(StringRef bytes) {
   SmallVector<StringRef> sources;
   bool definesReference = false;
   for (object::ELFSymbolRef symbol : (*file)->symbols()) {
-    StringRef name = expectedToOptional(symbol.getName()).value_or("");
+    // Where this fails, asking for the symbol's type would abort.
+    std::optional<StringRef> name = expectedToOptional(symbol.getName());
+    if (!name)
+      return false;
     // The tables of a self-test, and of an accelerated model's library.
     if (name == "epifuse.job" || name == "epifuse.ops")
       return true;
     if (symbol.getELFType() == ELF::STT_FILE)
-      sources.push_back(name);
+      sources.push_back(*name);
     definesReference |=
         symbol.getELFType() == ELF::STT_FUNC && name == "epifuse_reference";
   }

@@ -84,6 +84,18 @@ def test_the_users_files_of_our_own_formats_stay():
         assert f"'{name}' exists" in refusal("compile", *NEGATE, "--name", "k", "-o", name)
 
 
+@pytest.mark.parametrize(("field", "value"), [(24, 1 << 40), (56, 23)])
+def test_an_object_with_a_damaged_table_of_symbols_stays(field, value):
+    """The fields of the section's header are its offset and the size of an entry."""
+    epifuse("compile", *NEGATE, "-o", "kernel.o")
+    data = bytearray(Path("kernel.o").read_bytes())
+    headers = range(int.from_bytes(data[40:48], "little"), len(data), 64)
+    symbols = next(start for start in headers if data[start + 4] == 2)
+    data[symbols + field : symbols + field + 8] = value.to_bytes(8, "little")
+    Path("kernel.o").write_bytes(data)
+    assert "'kernel.o' exists" in refusal("compile", *NEGATE, "-o", "kernel.o")
+
+
 @pytest.mark.parametrize("link", [os.link, os.symlink])
 def test_an_input_stays_even_if_we_wrote_it(link):
     options = ["--emit", "mlir", "--stage", "linalg", "-o"]
