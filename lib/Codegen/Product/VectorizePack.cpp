@@ -3,6 +3,8 @@
 #include "epifuse/Codegen/Emit/Vectors.h"
 #include "epifuse/Codegen/Emit/Views.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 using namespace mlir;
 
 namespace epifuse {
@@ -14,7 +16,8 @@ public:
       : b(b), vectors(b, target, static_cast<int64_t>(op.getGroup())),
         across(static_cast<int64_t>(op.getVectors())), source(op.getSource()),
         panels(op.getPanels()), depth(sizeOf(b, source, 0)),
-        columns(sizeOf(b, source, 1)), width(sizeOf(b, panels, 2)) {}
+        columns(sizeOf(b, source, 1)), width(sizeOf(b, panels, 2)),
+        prefetches(target.tuning.prefetches) {}
 
   void emit() {
     if (hasStride(source, 1, 1) || !hasStride(source, 0, 1))
@@ -47,6 +50,8 @@ private:
       Value from = advance(b, source, k * strideOf(b, source, 0));
       Value to = panelFrom(advance(b, panels, k * width));
       emitFor(b, 0, whole, width, {from, to}, [&](Index, ValueRange at) {
+        if (rows > 1)
+          prefetchRows(advance(b, at[0], strideOf(b, source, 0) * rows), rows);
         for (int64_t row = 0; row < rows; ++row)
           for (int64_t i = 0; i < across; ++i) {
             Indices position{row, vectors.lanes() * i};
@@ -64,6 +69,17 @@ private:
       emitFor(b, inQuads, depth, 1, [&](Index k) { copyWholePanels(k, 1); });
     });
     copyPanels(whole);
+  }
+
+  /// The rows of a block end before a hardware prefetcher is under way.
+  void prefetchRows(Value first, int64_t rows) {
+    if (!prefetches || !hasStride(source, 1, 1))
+      return;
+    Value start = reshapeView(b, first, Index(1), Index(1));
+    int64_t line = kCacheLine / bytesOf(getElementTypeOrSelf(source));
+    for (int64_t row = 0; row < rows; ++row)
+      for (int64_t column = 0; (column < width).is(true); column += line)
+        vectors.prefetch(start, strideOf(b, source, 0) * row + column);
   }
 
   Values masksFor(Index count) {
@@ -105,6 +121,7 @@ private:
   Index depth;
   Index columns;
   Index width;
+  bool prefetches;
 };
 } // namespace
 
