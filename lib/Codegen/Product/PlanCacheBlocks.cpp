@@ -79,7 +79,7 @@ static void fitCaches(Schedule &schedule, MatmulOp op, const Target &target) {
                           schedule.maxWidth);
     schedule.bandElements = l2Elements * matrices;
     schedule.stripElements = l2Elements / 4;
-    schedule.shallowRows = 256;
+    schedule.shallowRows = 384;
     schedule.shallowDepth = 256;
     schedule.shallowElements = l2Elements / 2;
   } else {
