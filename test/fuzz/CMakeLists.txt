@@ -15,12 +15,14 @@ set(folder ${PROJECT_BINARY_DIR}/fuzz)
 add_test(NAME fuzz-seeds
   COMMAND ${EPIFUSE_PLAIN_BUILD}/venv/bin/python ${CMAKE_CURRENT_SOURCE_DIR}/seeds.py ${folder})
 set_tests_properties(fuzz-seeds PROPERTIES FIXTURES_SETUP seeds)
+# Leaks are looked for at the exit. A context grows with most inputs, and a search after each of
+# those would take nearly all of the time.
 foreach(name expression operand npy safetensors onnx mlir target own-output packed-header
              weight-file)
   add_test(NAME fuzz-${name} WORKING_DIRECTORY ${folder}
     COMMAND epifuse-fuzz --${name} ${name} -dict=${name}.dict -artifact_prefix=${name}-
             -max_total_time=${EPIFUSE_FUZZ_SECONDS} -timeout=60 -close_fd_mask=2
-            -print_final_stats=1)
+            -print_final_stats=1 -detect_leaks=0)
   set_tests_properties(fuzz-${name} PROPERTIES FIXTURES_REQUIRED seeds)
 endforeach()
 # A crash of MLIR's own parser is caught and reported, and what it had allocated is lost.
