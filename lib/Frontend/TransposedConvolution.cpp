@@ -55,6 +55,14 @@ struct PhasedAxis {
 };
 } // namespace
 
+StringRef findTransposedLimit(int64_t taps, const WindowAxis &axis) {
+  if (taps > 65536)
+    return "at most 65536 taps along an axis";
+  if (axis.dilation > 1 && std::min(taps, axis.stride) > 32)
+    return "at most 32 taps or a stride of at most 32, since it has a dilation";
+  return "";
+}
+
 PhasedAxis::PhasedAxis(ImplicitLocOpBuilder &b, const WindowAxis &axis,
                        int64_t size, OpFoldResult length) {
   auto [stride, dilation, before, after] = axis;

@@ -9,6 +9,10 @@
 
 namespace epifuse::layers {
 
+/// What `convolveTransposed` needs of an axis and lacks, or nothing. It lists
+/// the taps, and under a dilation each phase may be a convolution of its own.
+llvm::StringRef findTransposedLimit(int64_t taps, const WindowAxis &axis);
+
 /// Adds pixel i of the image, times tap k, to the result's pixel
 /// i * stride + k * dilation - before. So `before` and `after` are cut off, and
 /// either may be negative, as for an output padding. An axis has the length

@@ -53,6 +53,11 @@ def quantized_product(group):
     return [f"x @ dequant(w, s, group={group})", "x=2xf32", "w=2x2xi8", "s=1x2xf32"]
 
 
+def transposed(taps, stride, dilation):
+    call = f"conv_transpose2d(x, w, {stride}, dilation={dilation})"
+    return [call, "x=1x1x1x1xf32", f"w=1x{taps}x1x1xf32"]
+
+
 def mlir(text):
     Path("f.mlir").write_text(text)
     return ["f.mlir"]
@@ -192,6 +197,10 @@ def onnx_shrinking(factor):
     return node('y = Resize<mode = "linear", antialias = 1>(x, "", "", n)', [factor], [1])
 
 
+def onnx_transposed(taps):
+    return node("y = ConvTranspose<strides = [3]>(x, x)", [1, 1, taps])
+
+
 def onnx_hann(length):
     return node("w = HannWindow(n)  y = Size(w)", [1], [length])
 
@@ -232,6 +241,8 @@ LIMITS = {
     "made-elements": (lambda n: [f"broadcast_to(a, {n})", "a=i8"], 2**56 - 1, 2**62, "too large"),
     "window": (lambda n: [f"max_pool2d(a, 1, {n})", "a=1x1x1x1xf32"], 2**24, 2**56, "to 16777216"),
     "group": (quantized_product, 2**24, 2**62, "to 16777216"),
+    "taps": (lambda n: transposed(n, 3, 1), 65536, 2**50, "at most 65536 taps"),
+    "phases": (lambda n: transposed(n, 65536, 3), 32, 65536, "at most 32 taps"),
     "npy-rank": (lambda n: npy((1,) * n, 1014), 16, 64, "the limit is 16"),
     "npy-header": (lambda n: npy(header_bytes=n), MIB, 50 * MIB, "the limit is 1048576"),
     "json-nesting": (lambda n: tensor(note=brackets(n - 2)), 32, MIB, "nested too deeply"),
@@ -261,6 +272,7 @@ LIMITS = {
     "onnx-scatter": (onnx_scatter, 32, 50000, "up to 32"),
     "onnx-indices": (lambda n: onnx_pool([n], "y, at"), 256, 2**31 - 1, "at most 256 elements"),
     "onnx-planes": (lambda n: onnx_pool([n, 1, 1]), 1024, 2**31 - 1, "at most 1024 taps"),
+    "onnx-taps": (onnx_transposed, 65536, 2**50, "at most 65536 taps"),
     "onnx-lrn": (lambda n: node(f"y = LRN<size = {n}>(x)", [1, 2]), 255, 2**62, "from 1 to 255"),
     "onnx-causal": (onnx_causal_filter, 64, 2**50, "1 to 64 taps"),
     "onnx-resize": (lambda n: node('y = Resize(x, "", "", n)', [1], [n]), 2**24, 2**50, "2^24"),

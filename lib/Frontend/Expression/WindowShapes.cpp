@@ -1,6 +1,7 @@
 // The shapes of convolutions and pools. The image's sizes may be any formulas,
 // but how the window moves is static.
 
+#include "../TransposedConvolution.h"
 #include "Shapes.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -100,6 +101,10 @@ Inferred ShapeChecker::spread(const layers::Window &window, Shape weights) {
   Shape image = argument(0);
   SymbolicShape result{image[0]};
   for (auto [moves, length, taps] : zip(window, image.slice(1, 2), weights)) {
+    if (StringRef limit =
+            layers::findTransposedLimit(*facts.valueOf(taps), moves);
+        !limit.empty())
+      return error(node().token + " needs " + limit);
     if (!facts.assume(length - 1, node().token,
                       node().token + " needs an image that has pixels"))
       return error(node().token + " needs pixels, and the image is " +

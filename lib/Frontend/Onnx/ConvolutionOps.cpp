@@ -153,6 +153,10 @@ Sliding Convolution::readTransposed(Tensor &image, const Tensor &filling) {
     readList(call, "output_shape", axes.size(), 1);
   StringRef padding = call.text("auto_pad", "NOTSET");
   for (auto [index, axis] : enumerate(axes)) {
+    if (StringRef limit = layers::findTransposedLimit(
+            axis.size, {axis.stride, axis.dilation});
+        !limit.empty())
+      build.fail("it needs " + limit);
     if (build.hasFailed())
       break;
     Extent length = image.shape[index + 1];
