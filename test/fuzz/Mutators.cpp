@@ -99,11 +99,13 @@ static std::string encodeVarint(uint64_t number) {
 
 /// None if `bytes` are no message.
 static std::vector<Field> splitFields(StringRef bytes) {
+  constexpr size_t kLongestVarint = 10;
   const char *error = nullptr;
   auto takeVarint = [&] {
     unsigned length = 0;
-    uint64_t number = llvm::decodeULEB128(bytes.bytes_begin(), &length,
-                                          bytes.bytes_end(), &error);
+    uint64_t number = llvm::decodeULEB128(
+        bytes.bytes_begin(), &length,
+        bytes.take_front(kLongestVarint).bytes_end(), &error);
     bytes = bytes.substr(length);
     return number;
   };
