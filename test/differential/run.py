@@ -2,7 +2,7 @@
 
 run.py 1234                   # replays one seed
 run.py 0:5000 --log FILE      # a range; seeds that FILE has as passed are not run again
-run.py 0:100000 --kind quick  # the host alone, in a quarter of the time for each
+run.py 0:100000 --kind quick  # the host alone, in a fifth of the time for each
 """
 
 import argparse
