@@ -77,6 +77,14 @@ def identity(shape, results=1):
     return mlir(f"func.func @f(%x: {kind}) -> ({kinds}) {{ return {values} : {kinds} }}")
 
 
+def last_result(count):
+    kinds = ", ".join(["f32"] * min(count, 2000))
+    return mlir(f"""func.func @f(%x: f32) -> f32 {{
+      %y:{count} = builtin.unrealized_conversion_cast %x : f32 to {kinds}
+      return %y#{count - 1} : f32
+    }}""")
+
+
 def splat(shape):
     kind = f"tensor<{shape}i8>"
     return mlir(f"""func.func @f(%x: i8) -> {kind} {{
@@ -253,6 +261,7 @@ LIMITS = {
     "doubling": (doubling_aliases, 16, 200, "an alias that stands for more than 1048576"),
     "arguments": (lambda n: mlir(function(arguments=n)), 1024, 50000, "the limit is 1024"),
     "mlir-results": (lambda n: identity("", n), 1024, 50000, "the limit is 1024"),
+    "op-results": (last_result, 1024, 2**31, "the limit is 1024 results"),
     "mlir-rank": (lambda n: identity("1x" * n), 16, 5000, "the limit of 16"),
     "mlir-elements": (lambda n: identity(f"{n}x"), 2**56 - 1, 2**62, "too large"),
     "mlir-made-rank": (lambda n: splat("1x" * n), 16, 5000, "the limit of 16"),

@@ -49,6 +49,20 @@ static llvm::Error checkNesting(StringRef path, StringRef text) {
   return llvm::Error::success();
 }
 
+/// For `%x#7`, the parser makes room for eight values before it knows the op.
+static llvm::Error checkResultNumbers(StringRef path, StringRef text) {
+  while (!text.empty()) {
+    StringRef token = takeToken(text);
+    if (size_t number = 0; token.consume_front("#") &&
+                           !token.consumeInteger(10, number) &&
+                           number >= kMaxOperands)
+      return inputError("'" + path + "' uses the result #" + Twine(number) +
+                        " of an op, and the limit is " + Twine(kMaxOperands) +
+                        " results");
+  }
+  return llvm::Error::success();
+}
+
 /// A line for the shell, which lets `tool` write the file in another `form`.
 static std::string describeConversion(StringRef tool, StringRef path,
                                       StringRef form) {
@@ -85,6 +99,8 @@ static Expected<std::string> readText(const Program &program) {
     bytes = converted;
   }
   if (llvm::Error error = checkNesting(path, bytes))
+    return error;
+  if (llvm::Error error = checkResultNumbers(path, bytes))
     return error;
   return respellOps(bytes);
 }
