@@ -253,10 +253,19 @@ GOALS = (
 )
 
 
-def judge(goal: Goal, tables: Mapping[str, Table]) -> list[str]:
-    """The goal, its bound, the measured figure and the verdict."""
+def judge(goal: Goal, tables: Mapping[str, Table], published: Sequence[str] = ()) -> list[str]:
+    """The goal, its bound, the measured figure and the verdict.
+
+    Without its table, the `published` row stands, but is judged again if the bound has moved.
+    """
     figure = goal.measure(tables)
     bound = f"{'≤' if goal.is_ceiling else '≥'} {goal.bound:{goal.format}}"
+    if goal.table not in tables and published:
+        _, old_bound, text, _ = published
+        if old_bound == bound:
+            return list(published)
+        if text:
+            figure = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     if figure is None:
         return [goal.description, bound, "", "not measured"]
     verdict = "met" if goal.is_met_by(figure) else "**missed**"

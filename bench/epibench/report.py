@@ -205,10 +205,7 @@ def write_report(results: Sequence[Result], folder: Path) -> Path:
     if plot.exists():
         parts.append("![The speed of epifuse and its peers on each shape](benchmarks.png)")
     judged = _cells_of(published.get("Goals", ""))
-    verdicts = [
-        (goal.table not in tables and judged.get(goal.description)) or judge(goal, tables)
-        for goal in GOALS
-    ]
+    verdicts = [judge(goal, tables, judged.get(goal.description, ())) for goal in GOALS]
     parts += ["## Goals", "Each figure is from its suite's section, which names the processor."]
     parts += [markdown_table(["Measure", "Goal", "Measured", "Verdict"], verdicts, 1)]
     for suite in filter(sections.__contains__, SECTIONS):

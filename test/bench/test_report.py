@@ -66,6 +66,20 @@ def test_verdicts(summarize, bound, labels, verdict):
     assert judge(goal, {})[-1] == "not measured"
 
 
+@pytest.mark.parametrize(
+    ("form", "published", "verdict"),
+    [
+        (".2f", ["≥ 0.90", "0.90", "**missed**"], ["≥ 0.90", "0.90", "**missed**"]),
+        (".2f", ["≥ 0.80", "0.85", "met"], ["≥ 0.90", "0.85", "**missed**"]),
+        (".1%", ["≥ 80.0%", "85.0%", "met"], ["≥ 90.0%", "85.0%", "**missed**"]),
+        (".2f", ["≥ 0.80", "", "not measured"], ["≥ 0.90", "", "not measured"]),
+    ],
+)
+def test_a_published_figure_is_held_to_the_present_goal(form, published, verdict):
+    goal = Goal("Speed", "table", "ratio", lowest_of, 0.9, format=form)
+    assert judge(goal, {}, ["Speed", *published])[1:] == verdict
+
+
 def test_the_report_judges_stored_results(tmp_path):
     (experiment,) = timed.host(Path("epifuse"))
     speeds = {other.name: [50.0] for other in experiment.others}
