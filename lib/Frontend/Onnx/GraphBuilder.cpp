@@ -41,7 +41,7 @@ GraphBuilder::GraphBuilder(const OnnxModel &model,
   for (const onnx::ValueInfoProto &input : model.graph().input()) {
     if (auto data = inputs.constants.find(input.name());
         data != inputs.constants.end())
-      graph.tensors[input.name()] = build.constant(data->second);
+      graph.tensors[input.name()] = build.stored(data->second);
     if (auto tensor = graph.tensors.find(input.name());
         tensor != graph.tensors.end())
       tensor->second.isBool =

@@ -96,7 +96,7 @@ bool Call::areFloats(ArrayRef<Tensor> tensors) const {
 
 Tensor readTensor(TensorBuilder &build, const OnnxModel &model,
                   const onnx::TensorProto &tensor) {
-  Tensor result = build.constant(model.readArray(tensor));
+  Tensor result = build.stored(model.readArray(tensor));
   result.isBool = tensor.data_type() == onnx::TensorProto::BOOL;
   return result;
 }

@@ -95,6 +95,12 @@ Tensor TensorBuilder::constant(llvm::Expected<Array> array) {
   return {.value = value, .type = type, .shape = shape, .data = *array};
 }
 
+Tensor TensorBuilder::stored(llvm::Expected<Array> array) {
+  if (array)
+    storedElements += static_cast<int64_t>(array->elementCount());
+  return constant(std::move(array));
+}
+
 Tensor TensorBuilder::scalar(double value, ElementType type) {
   llvm::Expected<Array> array = Array::allocate(type, {});
   if (array)

@@ -42,6 +42,8 @@ public:
   bool expect(const Tensor &tensor, const Shape &shape, llvm::StringRef what);
 
   Tensor constant(llvm::Expected<Array> array);
+  /// A constant that comes with the model, as opposed to a computed one.
+  Tensor stored(llvm::Expected<Array> array);
   Tensor scalar(double value, ElementType type = ElementType::F32);
   Tensor integers(const Shape &elements, const Shape &shape,
                   ElementType type = ElementType::I64);
@@ -120,6 +122,7 @@ private:
   InputShapes &sizes;
   mlir::ValueRange arguments;
   unsigned constants = 0;
+  int64_t storedElements = 0;
   std::optional<std::string> failure;
 };
 

@@ -333,10 +333,13 @@ Tensor TensorBuilder::concat(ArrayRef<Tensor> inputs, size_t axis) {
   shape[axis] = total;
   if (!checkSize(shape))
     return {};
+  auto isKnown = [&](const Tensor &piece) {
+    return piece.data || (piece.sizes && hasFewElements(shape));
+  };
+  // Joining a constant to itself again and again would fill any memory.
+  int64_t mostElements = (2 * storedElements) + (1 << 20);
   Tensor result;
-  if (llvm::all_of(pieces, [&](const Tensor &piece) {
-        return piece.data || (piece.sizes && hasFewElements(shape));
-      })) {
+  if (llvm::all_of(pieces, isKnown) && product(shape).value() <= mostElements) {
     result = pick(pieces, shape, [&](SmallVector<int64_t> &at) {
       size_t number = 0;
       while (at[axis] >= pieces[number].shape[axis].value())
