@@ -51,9 +51,13 @@ static llvm::Error checkNesting(StringRef path, StringRef text) {
 
 /// For `%x#7`, the parser makes room for eight values before it knows the op.
 static llvm::Error checkResultNumbers(StringRef path, StringRef text) {
+  // Elsewhere, `#7` is an alias.
+  bool followsValue = false;
   while (!text.empty()) {
     StringRef token = takeToken(text);
-    if (size_t number = 0; token.consume_front("#") &&
+    if (StringRef("%()[]{}<>,=:").contains(token.front()))
+      followsValue = token.front() == '%';
+    if (size_t number = 0; followsValue && token.consume_front("#") &&
                            !token.consumeInteger(10, number) &&
                            number >= kMaxOperands)
       return inputError("'" + path + "' uses the result #" + Twine(number) +
