@@ -301,6 +301,18 @@ def test_limit(limit):
     assert cause in refusal(*arguments(far))
 
 
+def test_an_alias_is_no_result_number():
+    arguments = mlir("#2000 = 1\n" + function("#2000"))
+    assert "arith.addf" in epifuse("compile", *arguments, *LINALG).stdout
+
+
+def test_many_results_that_may_each_overwrite_many_operands():
+    names = [f"a{index}" for index in range(200)]
+    arguments = [", ".join(f"-{name}" for name in names), *(f"{name}=Mx3x4xf32" for name in names)]
+    epifuse("compile", *arguments, "-o", "k.o", preexec_fn=partial(set_caps, seconds=30))
+    assert f"with the same strides, as: {', '.join(names)}." in Path("k.h").read_text()
+
+
 def test_a_small_model_that_unfolds_without_end():
     doubling = onnx_functions(60, "h = local.f{}(x)  y = local.f{}(h)")
     assert "more than 500000 nodes" in refusal(*doubling)
@@ -323,6 +335,14 @@ def test_groups_take_no_memory_while_compiling():
         y = ConvTranspose<group = {MIB**2}>(a, v) }}""")
     text = epifuse("compile", *arguments, *LINALG, preexec_fn=set_caps).stdout
     assert f"-> (tensor<1x{2 * MIB**2}x1x1xf32>" in text
+
+
+def test_a_constant_that_doubles_takes_no_memory_while_compiling():
+    doubling = "".join(f"c{step + 1} = Concat<axis = 0>(c{step}, c{step}) " for step in range(40))
+    arguments = model(f"""(float[1] x) => (float[] y) <float[2] c0 = {{1, 2}}> {{
+        {doubling} y = Add(c40, x) }}""")
+    text = epifuse("compile", *arguments, *LINALG, preexec_fn=set_caps).stdout
+    assert f"-> (tensor<{2**41}xf32>" in text
 
 
 def test_an_expression_beyond_any_command_line():

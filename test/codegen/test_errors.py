@@ -91,7 +91,7 @@ def test_result_over_a_residual_that_is_also_a_matrix(target):
 
 @pytest.mark.parametrize("count", [2, 11])
 def test_each_of_many_arrays_is_checked(count):
-    """Beyond 32 pairs the checks are a loop, and beyond 32 arrays a sum."""
+    """Beyond 30 pairs the checks use a table, and beyond 30 arrays they go in batches."""
     numbers = range(count)
     program = Program(
         ", ".join(f"a{i} + r{i}" for i in numbers),
@@ -113,6 +113,36 @@ def test_each_of_many_arrays_is_checked(count):
             for other in f"a{i}", f"out{(i + 1) % count}":
                 # The pairs that are allowed do not make up for one that is not.
                 changes = in_place | {other: given[out]}
+                assert status_of(runner, call, **changes) == Status.ALIASED_RESULT
+
+
+@pytest.mark.parametrize("count", [3, 33])
+def test_a_result_may_overwrite_only_what_has_been_read(count, target):
+    numbers = range(count)
+    program = Program(
+        ", ".join(f"-a{i}" for i in numbers),
+        " ".join(f"a{i}=Mx3x4" for i in numbers),
+        " ".join(f"out{i}=Mx3x4" for i in numbers),
+        lambda **x: tuple(-x[f"a{i}"] for i in numbers),
+    )
+    with build(program, target).start() as runner:
+        call = runner.prepare(runner.random_operands(M=2))
+        given = call.arguments
+        ends = sorted({0, 1, count - 4, count - 3, count - 1} & set(numbers))
+        pairs = [(i, j, {f"a{i}": given[f"out{j}"]}) for i in ends for j in ends]
+        for operand, result, shared in pairs:
+            if operand <= result:
+                assert runner.invoke("", given | shared) == Status.OK
+        twice = dict.fromkeys(["a0", "a1"], given["out2"])
+        assert runner.invoke("", given | twice) == Status.OK
+        # With one matrix, the stride between matrices does not count.
+        assert runner.invoke("", given | twice | {"M": 1, "a1_stride0": 99}) == Status.OK
+        assert status_of(runner, call, **twice, a1_stride1=0) == Status.ALIASED_RESULT
+        for operand, result, shared in pairs:
+            if operand > result:
+                assert status_of(runner, call, **shared) == Status.ALIASED_RESULT
+            for axis in 0, 1:
+                changes = shared | {f"a{operand}_stride{axis}": 0}
                 assert status_of(runner, call, **changes) == Status.ALIASED_RESULT
 
 

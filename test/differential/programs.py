@@ -4,7 +4,7 @@ from .arrays import ArrayWriter
 from .expressions import Writer
 from .images import ImageWriter
 
-# What the harness can pass, less the workspace and the threads.
+# Besides the workspace and the threads. Programs with more take long to compile.
 MOST_ARGUMENTS = 61
 
 

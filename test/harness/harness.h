@@ -20,7 +20,7 @@ typedef struct Request {
   uint64_t skippedTasks;
   /// So many Regions follow the request.
   uint64_t regionCount;
-  uint64_t arguments[64];
+  uint64_t arguments[256];
 } Request;
 
 /// Calls the requested function through the generated header.

@@ -14,7 +14,7 @@ from support.commands import TIMEOUT_SECONDS
 
 from .memory import Buffer, Memory
 
-_ARGUMENTS = 64
+_ARGUMENTS = 256
 _REPLY = struct.Struct("<5Q")
 
 

@@ -79,6 +79,9 @@ class Runner:
         fixed, registers = self.kernel.stack_bound
         # The adapter passes the arguments, and the pool has a frame.
         ours = 8 * len(values) + 128
+        if len(values) > 64:
+            # It loads so many into its own frame before it passes them.
+            ours += 8 * len(values)
         if self.kernel.scalar_core:
             # This bound is exact, so the registers that the adapter saves show too.
             ours += 13 * 8
