@@ -131,7 +131,8 @@ def test_lanes_lie_far_apart_in_a_large_matrix(target):
 @pytest.mark.parametrize(("program", "pack"), [(DENSE, "b"), (LINEAR, "")], ids=["packed", "bT"])
 def test_few_rows_share_a_transposition(target, program, pack):
     for runner in build(program, target, pack=pack).runners():
-        for few, depth, many in (2, 64, 128), (3, 79, 113), (4, 131, 65), (5, 131, 65):
+        shapes = [(2, 64, 128), (2, 37, 33), (3, 79, 113), (4, 16, 9)]
+        for few, depth, many in *shapes, *((few, 135, 65) for few in range(4, 10)):
             runner.sweep(mkn((many, depth, few), (few, depth, many)))
     for runner in build(program.with_static(K=75, N=3), target, pack=pack).runners():
         runner.sweep([{"M": 121}])

@@ -77,7 +77,8 @@ public:
       vectors.prefetch(next, offset);
   }
 
-  /// The next `count` values of k, which are one or a quad. Moves `start` on.
+  /// The next `count` values of k, which are one, a quad or a line. Moves
+  /// `start` on.
   Values read(Value &start, int64_t count) const {
     Values values;
     if (!transposes()) {
@@ -93,8 +94,8 @@ public:
                          Index(1));
     });
     start = advance(b, start, count);
-    if (count == kQuad)
-      return loadTransposed(b, rows, 0);
+    if (count > 1)
+      return loadTransposed(b, rows, 0, count);
     for (Value row : rows)
       values.push_back(memref::LoadOp::create(b, row, Index(0).get(b)));
     return {vector::FromElementsOp::create(b, vectors.typeOf(b.getF32Type()),
@@ -125,21 +126,24 @@ public:
   /// elements from the repeated one.
   void addRow(Index offset, Value sums) { outputs.push_back({offset, sums}); }
 
-  /// `count` vectors at a time, all at the same k.
-  void emitAbreast(int64_t count) {
-    emitFor(b, 0, order.end(), lanes * count, [&](Index position) {
-      Indices firsts;
-      SmallVector<Chain> chains;
-      for (int64_t i = 0; i < count; ++i) {
-        firsts.push_back(order.firstRowAt(position + lanes * i));
-        chains.push_back(chainAt(firsts.back(), 0, zeros()));
-        if (i > 0 && lefts.isShared())
-          chains.back().left = nullptr;
-      }
-      continueChains(chains, depth);
-      for (auto [first, chain] : llvm::zip_equal(firsts, chains))
-        store(chain, first);
-    });
+  /// `count` vectors at a time, all at the same k; or only those at the
+  /// positions [begin, end).
+  void emitAbreast(int64_t count, Index begin = 0,
+                   std::optional<Index> end = {}) {
+    emitFor(b, begin, end ? *end : order.end(), lanes * count,
+            [&](Index position) {
+              Indices firsts;
+              SmallVector<Chain> chains;
+              for (int64_t i = 0; i < count; ++i) {
+                firsts.push_back(order.firstRowAt(position + lanes * i));
+                chains.push_back(chainAt(firsts.back(), 0, zeros()));
+                if (i > 0 && lefts.isShared() && !readsLines())
+                  chains.back().left = nullptr;
+              }
+              continueChains(chains, depth);
+              for (auto [first, chain] : llvm::zip_equal(firsts, chains))
+                store(chain, first);
+            });
   }
 
   /// Two vectors at a time. Where their rows might evict each other at the same
@@ -180,6 +184,13 @@ private:
     Value right;
   };
 
+  /// A square of lines leaves no registers for a second one, nor for factors
+  /// that two chains share.
+  bool readsLines() const {
+    return transposesLines(vectors.machine()) && rights.transposes() &&
+           !lefts.transposes();
+  }
+
   Values zeros() const {
     return Values(outputs.size(), vectors.zero(b.getF32Type()));
   }
@@ -200,7 +211,7 @@ private:
         [&] { storeEach(1, mask); });
   }
 
-  /// Takes each chain on by `count` values of k, which are one or a quad.
+  /// Takes each chain on by `count` values of k, as one read gives them.
   void update(MutableArrayRef<Chain> chains, int64_t count,
               const Chain *prefetching) {
     SmallVector<Values> factors(outputs.size());
@@ -235,17 +246,19 @@ private:
     }
     auto state = llvm::make_pointee_range(places);
     auto round = [&](int64_t updates, ValueRange carried) {
+      int64_t perRead =
+          readsLines() && updates == kLineElements ? updates : kQuad;
       llvm::copy(carried, state.begin());
-      for (int64_t k = 0; k < updates; k += kQuad) {
+      for (int64_t k = 0; k < updates; k += perRead) {
         // The chains take turns to ask for their next lines.
         bool prefetches = updates == kLineElements && k % (2 * kQuad) == 0;
-        update(chains, std::min(updates, kQuad),
+        update(chains, std::min(updates, perRead),
                prefetches ? chains.begin() + k / (2 * kQuad) : nullptr);
       }
       return Values(state);
     };
     SmallVector<int64_t> rounds{1};
-    if (lefts.prefetches() || rights.prefetches())
+    if (readsLines() || lefts.prefetches() || rights.prefetches())
       rounds = {kLineElements, kQuad, 1};
     else if (lefts.transposes() || rights.transposes())
       rounds = {2 * kQuad, kQuad, 1};
@@ -320,8 +333,35 @@ static Index chooseSpread(Emitter &b, const Tuning &tuning,
                 spread / 2 * 2 + 1, 1);
 }
 
+/// For a reader of whole lines, to which rows that evict each other do no harm.
+/// Up to `most` rows of the smaller matrix share a square.
+static void emitSquares(Emitter &b, const Vectors &vectors, DotsOp op,
+                        int64_t most) {
+  Index few = sizeOf(b, op.getLhs(), 0);
+  int64_t together = std::min(few.constant().value_or(most), most);
+  auto emitChains = [&] {
+    forEachOfFew(b, vectors, op, together, 1, [&](ChainEmitter &chains) {
+      Index paired = 0;
+      // The sums of more rows hide each other's latency.
+      if (together <= kChains) {
+        paired = roundDown(sizeOf(b, op.getRhs(), 0) + vectors.lanes() - 1,
+                           vectors.lanes() * kChains);
+        chains.emitAbreast(kChains, 0, paired);
+      }
+      chains.emitAbreast(1, paired);
+    });
+  };
+  if (most == 1)
+    return emitChains();
+  int64_t fewer = std::max<int64_t>(most - 2, 1);
+  emitIf(b, few > fewer, emitChains,
+         [&] { emitSquares(b, vectors, op, fewer); });
+}
+
 void emitTransposedChains(Emitter &b, const Tuning &tuning,
                           const Vectors &vectors, DotsOp op) {
+  if (transposesLines(vectors.machine()))
+    return emitSquares(b, vectors, op, sharingRows(vectors.machine()));
   Value many = op.getRhs();
   Index count = sizeOf(b, many, 0);
   auto emitAbreast = [&](int64_t vectorsAtOnce, Index spread) {

@@ -16,7 +16,7 @@ constexpr int64_t kHeldChains = 4;
 /// The rows of the smaller matrix that share a transposition. With vectors of
 /// one quad, a register tile serves several rows as well.
 inline int64_t sharingRows(const InstructionSet &machine) {
-  return machine.lanes > 4 ? 4 : 1;
+  return machine.lanes > 4 ? machine.lanes / 2 : 1;
 }
 
 /// A smaller matrix, or one with shorter rows, ends before that has paid.

@@ -41,25 +41,50 @@ static Value concatenate(Emitter &b, ArrayRef<Value> parts) {
                                    llvm::to_vector(llvm::seq(lanes)));
 }
 
-Values loadTransposed(Emitter &b, ArrayRef<Value> rows, Index k) {
+/// The even or the odd quads of `x`, and then those of `y`.
+static Value alternateQuads(Emitter &b, Value x, Value y, bool odd) {
+  SmallVector<int64_t> order;
+  for (int64_t lane = 0; lane < kQuad * kQuad; ++lane)
+    order.push_back(lane + (lane / kQuad + int64_t{odd}) * kQuad);
+  return vector::ShuffleOp::create(b, x, y, order);
+}
+
+/// Of four `lines`, their first quads in one vector, then their second, and so
+/// on.
+static Values transposeQuads(Emitter &b, ArrayRef<Value> lines) {
+  Values quads(kQuad);
+  for (bool isOdd : {false, true}) {
+    Value first = alternateQuads(b, lines[0], lines[1], isOdd);
+    Value second = alternateQuads(b, lines[2], lines[3], isOdd);
+    quads[isOdd] = alternateQuads(b, first, second, false);
+    quads[isOdd + 2] = alternateQuads(b, first, second, true);
+  }
+  return quads;
+}
+
+Values loadTransposed(Emitter &b, ArrayRef<Value> rows, Index k,
+                      int64_t count) {
   // Quad q of vector i comes from row 4q + i, so that only quads remain to be
   // transposed.
-  auto quad = VectorType::get(kQuad, getElementTypeOrSelf(rows[0]));
-  Values loaded;
+  auto type = VectorType::get(count, getElementTypeOrSelf(rows[0]));
+  SmallVector<Values> loaded;
   for (size_t i = 0; i < kQuad; ++i) {
     Values parts;
     for (size_t row = i; row < rows.size(); row += kQuad)
       parts.push_back(vector::TransferReadOp::create(
-          b, quad, rows[row], k.get(b), std::nullopt, ArrayRef(true)));
-    loaded.push_back(concatenate(b, parts));
+          b, type, rows[row], k.get(b), std::nullopt, ArrayRef(true)));
+    loaded.push_back(count == kQuad ? Values{concatenate(b, parts)}
+                                    : transposeQuads(b, parts));
   }
   Values transposed;
-  for (bool isHighHalf : {false, true}) {
-    Value first = interleave(b, loaded[0], loaded[1], 1, isHighHalf);
-    Value second = interleave(b, loaded[2], loaded[3], 1, isHighHalf);
-    for (bool isOdd : {false, true})
-      transposed.push_back(interleave(b, first, second, 2, isOdd));
-  }
+  for (auto [w, x, y, z] :
+       llvm::zip_equal(loaded[0], loaded[1], loaded[2], loaded[3]))
+    for (bool isHighHalf : {false, true}) {
+      Value first = interleave(b, w, x, 1, isHighHalf);
+      Value second = interleave(b, y, z, 1, isHighHalf);
+      for (bool isOdd : {false, true})
+        transposed.push_back(interleave(b, first, second, 2, isOdd));
+    }
   return transposed;
 }
 
@@ -95,14 +120,20 @@ void copyTransposed(Emitter &b, const Vectors &vectors, Value matrix,
   emitFor(b, 0, sizeOf(b, matrix, 0), vectors.lanes(), [&](Index row) {
     Values starts = rowsFrom(b, matrix, row, vectors.machine().lanes);
     Value copy = destination(row);
-    emitFor(b, 0, length, kQuad, [&](Index next) {
-      // The last four elements overlap the ones before.
-      Index at = min(next, length - kQuad);
+    auto copyFrom = [&](Index at, int64_t count) {
       Value to = advance(b, copy, at * strideOf(b, copy, 0));
       int64_t element = 0;
-      for (Value vector : loadTransposed(b, starts, at))
+      for (Value vector : loadTransposed(b, starts, at, count))
         vectors.store(vector, to, {element++, 0}, {});
-    });
+    };
+    int64_t lanes = vectors.machine().lanes;
+    Index inLines =
+        transposesLines(vectors.machine()) ? roundDown(length, lanes) : 0;
+    if (!inLines.is(0))
+      emitFor(b, 0, inLines, lanes, [&](Index at) { copyFrom(at, lanes); });
+    // The last four elements overlap the ones before.
+    emitFor(b, inLines, length, kQuad,
+            [&](Index at) { copyFrom(min(at, length - kQuad), kQuad); });
   });
 }
 

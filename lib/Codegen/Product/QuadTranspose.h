@@ -14,8 +14,16 @@ constexpr int64_t kQuad = 4;
 /// stands in for those that the matrix lacks.
 Values rowsFrom(Emitter &b, mlir::Value matrix, Index first, int64_t count);
 
-/// Four vectors with one lane for each of `rows`: their elements from `k` on.
-Values loadTransposed(Emitter &b, llvm::ArrayRef<mlir::Value> rows, Index k);
+/// Whether a vector is a whole cache line. A square of lines then takes a
+/// quarter of the loads, and no line has to stay in the cache for a second one.
+inline bool transposesLines(const InstructionSet &machine) {
+  return machine.lanes == kQuad * kQuad;
+}
+
+/// `count` vectors with one lane for each of `rows`: their elements from `k`
+/// on. That is a quad, or a line.
+Values loadTransposed(Emitter &b, llvm::ArrayRef<mlir::Value> rows, Index k,
+                      int64_t count);
 
 /// Whether all rows of a matrix of f32 fall into so few sets of the L1 cache.
 Condition rowsCollide(Emitter &b, mlir::Value matrix, int64_t sets = 1);
