@@ -79,8 +79,10 @@ private:
         node.score = nodes[successor].score;
       }
     }
+    // What a K loop stores are the weights that it packs.
     for (const Statement &instruction : block.instructions)
-      if (instruction.kind >= Other)
+      if (instruction.kind >= Other ||
+          (instruction.kind == Store && block.isInDepthLoop))
         --node.score[Other];
       else
         node.score[instruction.kind] +=

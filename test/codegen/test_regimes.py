@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import DENSE, LINEAR, around, build, mkn, tiles_of
+from harness import DENSE, GATED, LINEAR, Pool, around, build, mkn, tiles_of
 
 packing = pytest.mark.parametrize("pack", ["", "b"], ids=["plain", "packed"])
 
@@ -29,6 +29,20 @@ def test_shallow_blocks(program):
         runner.sweep(mkn(*((m, k, 9 * tiles.columns + 3) for m in heights for k in depths)))
 
 
+@pytest.mark.parametrize("program", [DENSE, GATED], ids=["one", "gated"])
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4", "aarch64"])
+def test_the_first_tiles_pack_the_weights(target, program):
+    kernel = build(program, target)
+    assert "copies(" in kernel.emit("mlir", "--stage", "tiled")
+    for runner in kernel.runners():
+        tiles = tiles_of(runner)
+        rows, depth = tiles.stream_rows + 1, tiles.shallow_depth + 3
+        # The last panel is whole, joins the one before it, has its own tile or takes the main one.
+        for rest in 0, 3, tiles.lanes + 1, tiles.columns - 1:
+            runner.sweep(mkn((rows, depth, 128 + rest)))
+        runner.check(runner.random_operands(M=rows, K=depth, N=192), pool=Pool(64))
+
+
 @pytest.mark.parametrize("program", [DENSE, LINEAR], ids=["rows", "columns"])
 @pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4", "aarch64"])
 def test_dot_products_keep_their_order(target, program):
@@ -42,6 +56,6 @@ def test_dot_products_keep_their_order(target, program):
 def test_weights_whose_rows_are_pages_apart():
     for runner in build(DENSE, "host").runners():
         tiles = tiles_of(runner)
-        for m in *around(tiles.rows), tiles.stream_rows:
+        for m in 3, 4, *around(tiles.rows, 2 * tiles.rows), tiles.stream_rows:
             for k in around(32, 64):
                 runner.check(runner.random_operands(M=m, K=k, N=1024))

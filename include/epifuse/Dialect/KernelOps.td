@@ -217,7 +217,8 @@ def Epifuse_TileOp : Epifuse_Op<"tile",
     are broadcast. The sums begin at `starts` (or +0) if `first`, and otherwise
     at `sums`. If `last` the epilogue runs, and otherwise they go to `sums`.
     `position` is where the tile is, for `epifuse.index`: batch..., row, column.
-    The K loop prefetches from the start of `ahead`, by its stride.
+    The K loop prefetches from the start of `ahead`, by its stride. It stores
+    each `rhs` in its one of `copies`, unless those have a depth of 0.
 
     `variant` picks the register tile from `schedule`. The first
     `whole_vectors` vectors of a row are known to lie inside the result.
@@ -234,6 +235,7 @@ def Epifuse_TileOp : Epifuse_Op<"tile",
                        Variadic<AnyStridedMemRef>:$outputs, I1:$first, I1:$last,
                        Variadic<Index>:$position,
                        Variadic<AnyStridedMemRef>:$ahead,
+                       Variadic<AnyStridedMemRef>:$copies,
                        Variadic<AnyStridedMemRef>:$scales,
                        Variadic<Index>:$scale_groups,
                        AnyAttrOf<[Epifuse_ScheduleAttr,
@@ -248,6 +250,7 @@ def Epifuse_TileOp : Epifuse_Op<"tile",
     (`ins` `(` $inputs^ `:` type($inputs) `)`)?
     `outs` `(` $outputs `:` type($outputs) `)` `first` $first `last` $last
     (`at` `[` $position^ `]`)? (`ahead` `(` $ahead^ `:` type($ahead) `)`)?
+    (`copies` `(` $copies^ `:` type($copies) `)`)?
     (`scales` `(` $scales^ `:` type($scales) `)` `[` $scale_groups `]`)?
     attr-dict-with-keyword $epilogue
   }];

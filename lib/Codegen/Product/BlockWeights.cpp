@@ -67,10 +67,13 @@ Panels BlockWeights::packedAhead(Value matrix, Index width, Span columns,
 }
 
 Panels BlockWeights::plain(Value source, Index offset, Condition packs,
-                           Span columns, Span depth) {
-  emitIf(b, packs, [&] {
-    emitOutlined(b, product.symbol + ".pack",
-                 [&] { memory.pack(source, offset); });
+                           Index leftToTiles, Span columns, Span depth) {
+  emitIf(b, packs && leftToTiles < columns.size, [&] {
+    emitOutlined(b, product.symbol + ".pack", [&] {
+      memory.pack(slice(b, source, {0, leftToTiles},
+                        {depth.size, columns.size - leftToTiles}),
+                  offset + leftToTiles * depth.size * sizeof(float));
+    });
   });
   Indices sizes{depth.size, shape.width};
   Indices strides = stridesOf(b, source);
@@ -79,7 +82,8 @@ Panels BlockWeights::plain(Value source, Index offset, Condition packs,
                 shape.width,
                 depth.size,
                 0,
-                {}};
+                {},
+                source};
   if (!packs.is(true)) {
     panels.start = selectView(b, packs, panels.start,
                               reshapeView(b, source, sizes, {strides[0], 1}));

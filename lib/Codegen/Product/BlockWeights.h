@@ -18,9 +18,10 @@ public:
 
   Panels packedAhead(mlir::Value matrix, Index width, Span columns, Span depth);
   /// Reads `source` in place; or, if it `packs`, from `offset` of the scratch
-  /// memory.
-  Panels plain(mlir::Value source, Index offset, Condition packs, Span columns,
-               Span depth);
+  /// memory. It is copied there now, but for the first columns that are
+  /// `leftToTiles`.
+  Panels plain(mlir::Value source, Index offset, Condition packs,
+               Index leftToTiles, Span columns, Span depth);
   /// The working form of a block of matrix `number`, at `offset` of the scratch
   /// memory.
   Panels converted(size_t number, Index offset, Span columns, Span depth);

@@ -95,6 +95,18 @@ static bool streams(const Schedule &schedule, const ProductShape &shape) {
   return shape.plainMatrices > 0 && schedule.streamDepth > 0;
 }
 
+/// Where a panel is four cache lines wide, the memory serves it nearly as fast
+/// as whole rows. More than three rows then gain by keeping their sums in
+/// registers for a shallow block.
+static int64_t mostStreamedRows(const Schedule &schedule,
+                                const ProductShape &shape) {
+  bool isWide = (shape.width >= 4 * kCacheLine / sizeof(float)).is(true);
+  if (!isWide || !hasShallowBlocks(schedule, shape) ||
+      !shape.multiplication.isAllF32())
+    return schedule.streamRows;
+  return std::min<int64_t>(schedule.streamRows, 3);
+}
+
 /// A panel holds whole updates.
 static Index inWholeUpdates(Index depth, const ProductShape &shape) {
   int64_t update = shape.multiplication.updateDepth();
@@ -239,6 +251,8 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
   Condition hasFewRows = shape.rows <= schedule.streamRows;
   Condition isSmall = weights <= schedule.directElements;
   bool isAllPacked = shape.plainMatrices == 0;
+  int64_t tileRows = schedule.mainVariant().rows.front();
+  int64_t streamedRows = mostStreamedRows(schedule, shape);
 
   Blocks blocks;
   blocks.rows = schedule.blockRows;
@@ -290,7 +304,7 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
   };
   // Those that few rows use are read once, in the order in which they lie.
   auto panelByPanel = [&]() -> Indices {
-    Condition isOneTile = shape.rows <= schedule.mainVariant().rows.front();
+    Condition isOneTile = shape.rows <= tileRows;
     Index depth = shape.depth;
     Index block = shape.hasColumnSums ? narrowBlock() : columns;
     if (shape.copiesLeft) {
@@ -305,8 +319,9 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
   // they are packed, a few at a time.
   int64_t packedStreamDepth =
       std::min(schedule.streamDepth * 8 / 3, schedule.blockDepth);
-  Condition packsStream = Condition(packedStreamDepth > 0) && rowsCollide &&
-                          shape.rows > schedule.mainVariant().rows.front();
+  Condition packsStream =
+      Condition(packedStreamDepth > 0 && streamedRows > tileRows) &&
+      rowsCollide && shape.rows > tileRows;
   auto rowByRow = [&]() -> Indices {
     Index block =
         columnsWithin(b, schedule.streamSums, shape.rows, columns, shape.width);
@@ -325,13 +340,23 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
   if (isAllPacked && !shape.paddedInputs)
     isStreamed = hasFewRows;
   else if (mayStream)
-    isStreamed = hasFewRows && !isSmall && shape.columns >= shape.width * 8;
+    isStreamed = shape.rows <= streamedRows && !isSmall &&
+                 shape.columns >= shape.width * 8;
   Indices chosen = chooseIndices(
       b, isStreamed, [&] { return isAllPacked ? panelByPanel() : rowByRow(); },
       cached);
 
   if (mayStream)
     blocks.isDirect = blocks.isDirect && !(isStreamed && packsStream);
+  // Each tile would fetch colliding rows anew from beyond L2.
+  if (schedule.streamRows > 2 * tileRows)
+    blocks.isDirect =
+        blocks.isDirect &&
+        (isStreamed || isSmall || !rowsCollide || shape.rows <= 2 * tileRows);
+  // The tiles of a shallow block find their weights prefetched.
+  if (canReadInPlace && mayBeShallow && schedule.prefetch &&
+      shape.multiplication.isAllF32() && shape.plainMatrices == shape.matrices)
+    blocks.tilesPack = !isStreamed && shape.rows <= schedule.shallowRows;
 
   if (shape.runLength && !chosen[0].isSameAs(shape.depth))
     chosen[0] = max(chosen[0] / shape.runLength, 1) * shape.runLength;

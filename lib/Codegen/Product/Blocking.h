@@ -98,6 +98,8 @@ struct Blocks {
   bool maySplitDepth = false;
   /// Whether the plain matrices are read where they lie.
   Condition isDirect = false;
+  /// Whether, if they are not, the tiles pack them while they first read them.
+  Condition tilesPack = false;
 };
 
 /// `canReadInPlace` says that the plain matrices have contiguous rows, and

@@ -15,6 +15,8 @@ namespace epifuse {
 static constexpr int64_t kGroupsAhead = 8;
 /// Decoding leaves the core too few loads in flight to fetch ahead by itself.
 static constexpr int64_t kBytesAhead = 2048;
+/// The same goes for a loop that packs rows which lie far apart.
+static constexpr int64_t kRowsAhead = 8;
 
 namespace {
 /// A position along K. While the stride is a constant, its moves go into the
@@ -62,11 +64,12 @@ struct LoopState {
   SmallVector<Cursor> rows;
   SmallVector<Cursor> panels;
   SmallVector<Cursor> ahead;
+  SmallVector<Cursor> copies;
   /// When pipelined: the next update's element of each row, and then its first
   /// vector, or all vectors of the next batch.
   Values loaded;
 
-  auto cursors() { return llvm::concat<Cursor>(rows, panels, ahead); }
+  auto cursors() { return llvm::concat<Cursor>(rows, panels, ahead, copies); }
 
   Values settle(Emitter &b) {
     Values carried = sums;
@@ -104,7 +107,8 @@ public:
     state.sums = sums;
     for (auto [cursors, views] : {std::pair(&state.rows, &loop.rows),
                                   std::pair(&state.panels, &loop.panels),
-                                  std::pair(&state.ahead, &loop.ahead)})
+                                  std::pair(&state.ahead, &loop.ahead),
+                                  std::pair(&state.copies, &loop.copies)})
       for (Value view : *views)
         cursors->emplace_back(b, view,
                               vectors.machine().indexedLoads && !isPipelined &&
@@ -267,11 +271,21 @@ private:
 
   Value loadVector(size_t column) {
     auto inPanel = static_cast<int64_t>(column % loop.masks.size());
-    Cursor &panel = panelOf(column);
-    auto [view, at] = panel.position(b);
-    if (inPanel + 1 == std::ssize(loop.masks) || column + 1 == across)
-      panel.move();
-    return vectors.load(view, {at, vectors.lanes() * inPanel}, maskOf(column));
+    auto visit = [&](Cursor &panel) {
+      auto [view, at] = panel.position(b);
+      if (inPanel + 1 == std::ssize(loop.masks) || column + 1 == across)
+        panel.move();
+      return std::pair(view, Indices{at, vectors.lanes() * inPanel});
+    };
+    auto [view, at] = visit(panelOf(column));
+    Value vector = vectors.load(view, at, maskOf(column));
+    if (!state.copies.empty()) {
+      if ((at[1] % (kCacheLine / sizeof(float))).is(0))
+        prefetch(view, {at[0] + kRowsAhead, at[1]});
+      auto [copy, to] = visit(state.copies[column / loop.masks.size()]);
+      vectors.store(vector, copy, to, maskOf(column));
+    }
+    return vector;
   }
 
   Value decode(Value vector, size_t column, int64_t part = 0) {

@@ -20,6 +20,8 @@ struct DepthLoop {
   int64_t missing = 0;
   /// Streams to prefetch, by one element of the view in each round.
   Values ahead;
+  /// Where each of `panels` is stored as it is read; or none.
+  Values copies;
   Index depth = 0;
   /// Whether the panels hold the stored form. Quantized weights may then have
   /// a groups x columns view of scales and of zero points for each matrix, and

@@ -36,6 +36,8 @@ CacheBlock CacheBlock::sliceRows(Emitter &b, Index start, Index count) const {
   if (summaries)
     part.summaries = rowsOf(summaries);
   part.arrays = arrays.map(rowsOf);
+  if (!unpackedColumns.is(0))
+    part.unpackedColumns = select(equal(start, 0), unpackedColumns, 0);
   if (!position.empty())
     part.position.end()[-2] = position.end()[-2] + start;
   return part;
@@ -128,6 +130,17 @@ private:
                         strideOf(b, start, 0), 1});
   }
 
+  /// If it `packs`, turns `panel` to its source. Returns where the copy goes.
+  Value packOnTheWay(Value &panel, Value source, Condition packs) {
+    Indices sizes = sizesOf(b, panel);
+    Value copy = reshapeView(
+        b, panel, {1, select(packs, sizes[1], 0), sizes[2]}, {0, width, 1});
+    panel = selectView(
+        b, packs, reshapeView(b, source, sizes, {0, strideOf(b, source, 0), 1}),
+        panel);
+    return copy;
+  }
+
   /// The last few tiles down a panel each prefetch a part of the next weights,
   /// one cache line in each round of their K loop. The others stay on one line.
   Values sharesOfNext(Index row) {
@@ -146,12 +159,21 @@ private:
     for (const Panels &panels : block.rhs) {
       if (!panels.next)
         continue;
-      Index perUpdate =
-          select(part >= 0, strideOf(b, panels.next, 0) / parts, 0);
-      shares.push_back(reshapeView(
-          b, advance(b, panels.next, part * depth * perUpdate),
-          sizesOf(b, panels.next),
-          {perUpdate * schedule.unroll, strideOf(b, panels.next, 1)}));
+      Index stride = select(part >= 0, strideOf(b, panels.next, 0), 0);
+      Index first = part * depth * (stride / parts);
+      Index perRound = stride / parts * schedule.unroll;
+      // The rows of a plain matrix do not follow each other. Where a panel has
+      // several lines in each, a tile takes one of them, in some of the rows.
+      if (parts > schedule.unroll && panels.source &&
+          hasStride(panels.source, 1, 1)) {
+        Index own = max(part, 0);
+        first = own % schedule.unroll * (depth / schedule.unroll) * stride +
+                own / schedule.unroll * lineElements;
+        perRound = stride;
+      }
+      shares.push_back(reshapeView(b, advance(b, panels.next, first),
+                                   sizesOf(b, panels.next),
+                                   {perRound, strideOf(b, panels.next, 1)}));
     }
     return shares;
   }
@@ -162,6 +184,11 @@ private:
     Values rhs = llvm::map_to_vector(strip.rhs, [&](const Panels &panels) {
       return panelsAt(panels, variant, column, columns);
     });
+    Values copies;
+    if (number == 0 && !strip.unpackedColumns.is(0))
+      for (auto [panel, panels] : llvm::zip_equal(rhs, strip.rhs))
+        copies.push_back(packOnTheWay(panel, advance(b, panels.source, column),
+                                      column < strip.unpackedColumns));
     ResultArrays arrays = strip.arrays.map([&](Value array) {
       return slice(b, array, {0, column}, {sizeOf(b, array, 0), columns});
     });
@@ -187,7 +214,7 @@ private:
     Value isLast = strip.isLast.get(b);
     auto tile = TileOp::create(
         b, strip.lhs, rhs, arrays.sums, arrays.starts, arrays.inputs,
-        arrays.outputs, isFirst, isLast, position, ahead, scales,
+        arrays.outputs, isFirst, isLast, position, ahead, copies, scales,
         strip.scaleGroups, ScheduleAttr::get(b.getContext(), product.schedule),
         number, wholeVectors, strip.paddedInputs);
     Multiplication::of(product.op).recordOn(tile);
@@ -223,6 +250,23 @@ void emitDecodingTiles(Emitter &b, TiledProduct &product,
     emitter.emit(variants.size() - 1, begin, next, variant.across());
     begin = next;
   }
+}
+
+Index columnsOfMainTile(const TiledProduct &product, Index rows,
+                        Index columns) {
+  const Schedule &schedule = product.schedule;
+  int64_t lanes = product.target.instructions.lanes;
+  int64_t width = schedule.mainVariant().registersPerPanel() * lanes;
+  if (product.target.instructions.scalable || schedule.maxWidth < width)
+    return 0;
+  Index whole = roundDown(columns, width);
+  for (const Variant &variant : schedule.variants)
+    if (variant.missing)
+      whole = select(whole < columns && columns <= whole + lanes,
+                     max(whole - width, 0), whole);
+    else if (variant.panels > 1)
+      whole = select(rows > variant.rows.front(), whole, 0);
+  return whole;
 }
 
 void emitRegisterTiles(Emitter &b, TiledProduct &product,

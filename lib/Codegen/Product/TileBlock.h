@@ -24,6 +24,8 @@ struct Panels {
   /// The weights that are needed after those of this strip, as depth x the
   /// block's columns, or null. The stride of a column is that of a whole panel.
   mlir::Value next;
+  /// The block in a plain matrix, if the tiles may have to pack it; or null.
+  mlir::Value source = nullptr;
 };
 
 /// The arrays that are indexed like the result, as rows x columns views or as
@@ -59,6 +61,9 @@ struct CacheBlock {
   bool mayBeRagged = true;
   /// Whether a panel may be a part of a plain matrix.
   bool mayReadInPlace = false;
+  /// The panels of so many first columns are still empty. The first row of
+  /// tiles reads their source, and packs it on the way.
+  Index unpackedColumns = 0;
 
   CacheBlock sliceRows(Emitter &b, Index start, Index count) const;
 };
@@ -84,6 +89,10 @@ void emitRegisterTiles(Emitter &b, TiledProduct &product,
 void emitDecodingTiles(Emitter &b, TiledProduct &product,
                        const CacheBlock &block, Index begin, Index end,
                        Index width);
+
+/// How many of a block's first `columns` are sure to go to the main tile, in
+/// whole panels, if the block has so many `rows`.
+Index columnsOfMainTile(const TiledProduct &product, Index rows, Index columns);
 
 } // namespace epifuse
 

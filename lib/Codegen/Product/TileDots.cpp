@@ -233,8 +233,8 @@ private:
     auto tile = TileOp::create(
         b, left, panels, arrays.sums, ValueRange(), arrays.inputs,
         arrays.outputs, isFirst, isLast, position, ValueRange(), ValueRange(),
-        ValueRange(), ScheduleAttr::get(b.getContext(), schedule), 0, 0,
-        ArrayRef<int64_t>());
+        ValueRange(), ValueRange(), ScheduleAttr::get(b.getContext(), schedule),
+        0, 0, ArrayRef<int64_t>());
     IRMapping unused;
     product.op.getEpilogue().cloneInto(&tile.getEpilogue(), unused);
     for (IndexOp index : tile.getBody()->getOps<IndexOp>())
@@ -269,21 +269,32 @@ static Condition paysInOrder(Emitter &b, const Target &target, Value matrix,
   if (hasStride(matrix, 0, 1) && !hasFewRows)
     return equal(few, 1) || (few <= streamingLimit(target) &&
                              many >= (machine.scalable ? 32 : 4 * lanes));
-  // Register tiles also read these in place, but for a ragged last panel.
-  if (hasStride(matrix, 0, 1))
+  // Register tiles also read these in place, but for a ragged last panel. With
+  // free masks, that goes for up to three vectors too, and packing is cheap.
+  if (hasStride(matrix, 0, 1)) {
+    Condition beatsPacking = machine.masking == Masking::Predicate
+                                 ? few <= 2 && many > 3 * lanes
+                                 : few <= 3 && many > 2 * lanes;
     return Condition(!machine.scalable) &&
-           (equal(few, 1) ||
-            (few <= 3 && many > 2 * lanes && (many & (lanes - 1)) > 0));
+           (equal(few, 1) || (beatsPacking && (many & (lanes - 1)) > 0));
+  }
   Condition fits = few <= transposingLimit(target);
   // A strided K loop is slow to start, and one that is mostly empty loses what
   // another has gained.
   if (machine.scalable)
     return Condition(hidesStridedLoads(target)) && fits &&
            many >= 3 * kLeastDotRows && !rowsCollide(b, matrix);
-  // A tile is quicker than three transpositions.
-  Condition pays = few <= 2 || isWorthSharing(many, sizeOf(b, matrix, 1));
-  return Condition(hasStride(matrix, 1, 1)) && fits &&
-         (equal(few, 1) || (many >= 2 * lanes && pays));
+  Index depth = sizeOf(b, matrix, 1);
+  // A tile is quicker than three transpositions of quads.
+  Condition pays =
+      many >= 2 * lanes && (few <= 2 || isWorthSharing(many, depth));
+  // It would have to pack these weights, and takes twice as long over a vector
+  // of rows as a square does. But its epilogue stores whole rows.
+  if (transposesLines(machine))
+    pays = Condition(hasFewRows) ||
+           (many > lanes / 2 && few <= kQuad && depth >= lanes) ||
+           (many >= 2 * lanes && (few <= 2 || depth >= 64));
+  return Condition(hasStride(matrix, 1, 1)) && fits && (equal(few, 1) || pays);
 }
 
 namespace {

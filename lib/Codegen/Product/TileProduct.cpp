@@ -104,6 +104,11 @@ private:
         block.scales.push_back(weights.scalesOf(number, columns));
       block.scaleGroups = weights.scaleGroupsOf(0, depth);
     }
+    if (Condition tilesPack = packs && blocks.tilesPack; !tilesPack.is(false))
+      block.unpackedColumns = select(
+          tilesPack,
+          columnsOfMainTile(product, min(rows.size, blocks.band), columns.size),
+          0);
     Index offset = 0;
     for (auto [number, matrix] : llvm::enumerate(matrices.rhs)) {
       std::optional<Index> width = matrices.packedWidths[number];
@@ -126,7 +131,8 @@ private:
       }
       Value source = slice(b, matrix, {depth.start, columns.start},
                            {depth.size, columns.size});
-      block.rhs.push_back(weights.plain(source, offset, packs, columns, depth));
+      block.rhs.push_back(weights.plain(source, offset, packs,
+                                        block.unpackedColumns, columns, depth));
       offset = offset + scratch.panelBytes;
     }
 

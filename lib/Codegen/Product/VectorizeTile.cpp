@@ -49,7 +49,13 @@ public:
     depthMasks = isMasked && variant.panels == 1
                      ? masksFor(sizeOf(b, op.getRhs()[0], 2))
                      : Values(across);
-    Values sums = accumulate(variant.rows);
+    Condition copies = false;
+    if (!op.getCopies().empty())
+      copies = sizeOf(b, op.getCopies()[0], 1) > 0;
+    Values sums = emitChoice(
+        b, copies,
+        [&] { return runLoop(variant.rows.front(), 1, op.getCopies()); },
+        [&] { return accumulate(variant.rows); });
 
     Condition isWhole = false;
     if (!vectors.masksFreely() && schedule.edges != Edges::Dynamic)
@@ -157,7 +163,7 @@ private:
     return panels;
   }
 
-  Values runLoop(int64_t count, int64_t sure) {
+  Values runLoop(int64_t count, int64_t sure, ValueRange copies = {}) {
     bool inBlocks = multiplier.interleavedRows() > 1;
     Values sums = inBlocks ? Values() : startSums(count, sure);
     Values left = rowsOf(op.getLhs(), count, sure);
@@ -193,7 +199,8 @@ private:
                    .panels = panelsOf(op.getRhs()),
                    .masks = masks,
                    .missing = variant.missing,
-                   .ahead = op.getAhead(),
+                   .ahead = copies.empty() ? Values(op.getAhead()) : Values(),
+                   .copies = panelsOf(copies),
                    .depth = depth,
                    .decodes = variant.decodes,
                    .scales = groups.scales,
