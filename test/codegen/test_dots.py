@@ -245,6 +245,13 @@ def test_streams_at_every_alignment(target):
         runner.sweep(mkn((200, 1501, 1)))
 
 
+def test_squares_at_every_alignment():
+    for runner in build(LINEAR, "x86-64-v4").runners():
+        for depth in range(144, 160):
+            operands = runner.random_operands(M=1 + depth % 3, K=depth, N=35)
+            runner.check(operands, strides={"b": [160]})
+
+
 @pytest.mark.parametrize("target", ["x86-64-v3", "riscv64"])
 def test_batch_of_dot_products_in_any_order(target):
     for runner in runners_of(build(DOTS, target, "--reassociate")):

@@ -2,6 +2,7 @@
 
 #include "QuadTranspose.h"
 #include "epifuse/Codegen/Emit/Views.h"
+#include "epifuse/Dialect/WindowOps.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -16,6 +17,19 @@ static constexpr int64_t kLineElements = kCacheLine / sizeof(float);
 
 Value maskOfSums(const Vectors &vectors, Value mask) {
   return vectors.machine().scalable ? mask : Value();
+}
+
+Index findMisalignment(Emitter &b, const Vectors &vectors, Value matrix) {
+  const InstructionSet &machine = vectors.machine();
+  if (machine.scalable)
+    return 0;
+  Value address =
+      AddressOp::create(b, b.getIntegerType(machine.pointerBits), matrix);
+  Index bytes(b, arith::IndexCastOp::create(b, b.getIndexType(), address));
+  int64_t lastLane = machine.lanes - 1;
+  return select(equal(strideOf(b, matrix, 0) & lastLane, 0) &&
+                    sizeOf(b, matrix, 1) >= vectors.lanes() * 8,
+                bytes / sizeof(float) & lastLane, 0);
 }
 
 namespace {
@@ -59,6 +73,9 @@ public:
 
   bool transposes() const { return !offsets.empty(); }
   bool isShared() const { return hasStride(matrix, 0, 0); }
+  Index toWholeLines() const {
+    return (0 - findMisalignment(b, vectors, matrix)) & (kLineElements - 1);
+  }
   /// Depth x lanes, from row `first` and from `k` on.
   Value startAt(Index first, Index k = 0) const {
     return advance(b, transposeView(b, matrix),
@@ -262,15 +279,26 @@ private:
       rounds = {kLineElements, kQuad, 1};
     else if (lefts.transposes() || rights.transposes())
       rounds = {2 * kQuad, kQuad, 1};
-    Index done = 0;
-    for (int64_t updates : rounds) {
-      Index end = roundDown(length, updates);
-      llvm::copy(
-          emitFor(b, done, end, updates, Values(state),
-                  [&](Index, ValueRange now) { return round(updates, now); }),
-          state.begin());
-      done = end;
-    }
+    auto emitRounds = [&](Index count, Values carried) {
+      Index done = 0;
+      for (int64_t updates : rounds) {
+        Index end = roundDown(count, updates);
+        carried =
+            emitFor(b, done, end, updates, carried,
+                    [&](Index, ValueRange now) { return round(updates, now); });
+        done = end;
+      }
+      return carried;
+    };
+    // A first pass takes the rows to the start of a cache line.
+    Index lead = readsLines() ? rights.toWholeLines() : 0;
+    auto emitPass = [&](Index pass, ValueRange now) {
+      return emitRounds(select(pass > 0, length - lead, lead), now);
+    };
+    llvm::copy(lead.is(0) ? emitRounds(length, Values(state))
+                          : emitFor(b, select(lead > 0, 0, 1), 2, 1,
+                                    Values(state), emitPass),
+               state.begin());
   }
 
   Emitter &b;

@@ -27,6 +27,10 @@ inline Condition isWorthSharing(Index rows, Index depth) {
 /// A vector of sums has room for all of its lanes, unless it is scalable.
 mlir::Value maskOfSums(const Vectors &vectors, mlir::Value mask);
 
+/// By how many elements every row of `matrix` starts past a whole vector's
+/// address. 0 if the rows differ in that, or are too short for it to matter.
+Index findMisalignment(Emitter &b, const Vectors &vectors, mlir::Value matrix);
+
 /// Each row of the one matrix with the same row of the other.
 void emitChainedPairs(Emitter &b, const Vectors &vectors, DotsOp op);
 /// For a larger matrix that is summed across its rows, `kHeldChains` vectors at

@@ -4,7 +4,6 @@
 #include "StridedDots.h"
 #include "epifuse/Codegen/Emit/Vectors.h"
 #include "epifuse/Codegen/Emit/Views.h"
-#include "epifuse/Dialect/WindowOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -74,22 +73,6 @@ static void emitPairsInAnyOrder(Emitter &b, const Vectors &vectors, Value left,
     for (Value sum : emitDotProducts(b, vectors, lefts, rights))
       memref::StoreOp::create(b, sum, sums, min(first + i++, count - 1).get(b));
   });
-}
-
-/// By how many elements the vectors after the first have to move back in the
-/// rows of `matrix`, so that no load straddles two cache lines.
-static Index findMisalignment(Emitter &b, const Vectors &vectors,
-                              Value matrix) {
-  const InstructionSet &machine = vectors.machine();
-  if (machine.scalable)
-    return 0;
-  Value address =
-      AddressOp::create(b, b.getIntegerType(machine.pointerBits), matrix);
-  Index bytes(b, arith::IndexCastOp::create(b, b.getIndexType(), address));
-  int64_t lastLane = machine.lanes - 1;
-  return select(equal(strideOf(b, matrix, 0) & lastLane, 0) &&
-                    sizeOf(b, matrix, 1) >= vectors.lanes() * 8,
-                bytes / sizeof(float) & lastLane, 0);
 }
 
 /// For a matrix that is summed across its rows. It is read in the order in
