@@ -102,7 +102,7 @@ static std::string describeSet(raw_ostream &table, const Cpu &cpu,
         "ShimPack pack_{0} asm(SHIM_PACK \".{0}\");\n"
         "static constexpr SizeOrigin sizes_{0}[] = {{",
         kernel.signature.name);
-    for (unsigned size : seq<unsigned>(kernel.signature.sizes.size()))
+    for (unsigned size : llvm::seq<unsigned>(kernel.signature.sizes.size()))
       table << originOf(kernel.signature, size) << ", ";
     table << "};\n";
   }
