@@ -348,6 +348,7 @@ static ValueRange rebuildReduction(linalg::LinalgOp op, InlinePolicy inlines) {
   linalg::GenericOp nest =
       createNest(builder, loc, loops.getNumDims(), body.getInputs(),
                  body.getInputMaps(), op.getDpsInits());
+  keepSchedule(op, nest);
   body.moveInto(nest.getRegion(), {}, accumulators);
   return nest.getResults();
 }

@@ -358,6 +358,7 @@ static void rebuild(linalg::GenericOp nest, const Tracer &tracer,
   linalg::GenericOp gathered =
       createNest(builder, nest.getLoc(), nest.getNumLoops(), inputs, maps,
                  nest.getOutputs());
+  keepSchedule(nest, gathered);
   Block *body = builder.createBlock(&gathered.getRegion());
   Type type = getElementTypeOrSelf(nest.getResult(0));
   SmallVector<Value> elements;

@@ -297,6 +297,7 @@ bool ReshapeFolder::splitLoops(linalg::GenericOp nest, OpOperand &operand,
                  ArrayRef(operands).take_front(numInputs),
                  ArrayRef(maps).take_front(numInputs),
                  ArrayRef(operands).drop_front(numInputs));
+  keepSchedule(nest, finer);
   finer.getRegion().takeBody(nest.getRegion());
   for (auto index : finer.getBody()->getOps<linalg::IndexOp>())
     index.setDim(firstLoop[index.getDim()]);

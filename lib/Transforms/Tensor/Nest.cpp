@@ -1,4 +1,5 @@
 #include "Nest.h"
+#include "epifuse/Dialect/Attributes.h"
 #include "epifuse/Dialect/DistinctOps.h"
 #include "epifuse/Dialect/EpifuseOps.h"
 #include "epifuse/Dialect/QuantizedOps.h"
@@ -369,6 +370,11 @@ linalg::GenericOp createNest(OpBuilder &builder, Location loc,
   kinds.resize(numLoops, utils::IteratorType::reduction);
   return linalg::GenericOp::create(builder, loc, inits.getTypes(), inputs,
                                    inits, maps, kinds);
+}
+
+void keepSchedule(Operation *from, Operation *to) {
+  if (Attribute overrides = from->getAttr(kScheduleAttr))
+    to->setAttr(kScheduleAttr, overrides);
 }
 
 linalg::GenericOp createCopy(OpBuilder &builder, Location loc, Value source,

@@ -79,6 +79,8 @@ mlir::linalg::GenericOp createNest(mlir::OpBuilder &builder, mlir::Location loc,
                                    unsigned numLoops, mlir::ValueRange inputs,
                                    llvm::ArrayRef<mlir::AffineMap> inputMaps,
                                    mlir::ValueRange inits);
+/// Hands a user's schedule on to the op that takes the place of `from`.
+void keepSchedule(mlir::Operation *from, mlir::Operation *to);
 /// A view of `source` in the shape of `empty`. Unless `source` is a scalar, the
 /// shapes may differ only by 1s.
 mlir::linalg::GenericOp createCopy(mlir::OpBuilder &builder, mlir::Location loc,

@@ -264,8 +264,7 @@ SmallVector<Value> createFusedProduct(OpBuilder &builder,
     fused->setAttr(kGroupDepthAttr,
                    builder.getI64IntegerAttr(first.rhs.groupDepth));
   BlockFormat::of(first.op).recordOn(fused);
-  if (Attribute overrides = first.op->getAttr(kScheduleAttr))
-    fused->setAttr(kScheduleAttr, overrides);
+  keepSchedule(first.op, fused);
   body.moveInto(fused->getRegion(0), sums, {});
   convertIndices(fused->getRegion(0).front(), outputMap);
 
