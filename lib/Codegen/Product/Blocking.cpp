@@ -353,7 +353,7 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
     blocks.isDirect =
         blocks.isDirect &&
         (isStreamed || isSmall || !rowsCollide || shape.rows <= 2 * tileRows);
-  // The tiles of a shallow block find their weights prefetched.
+  // The tiles of a shallow block find most of their weights prefetched.
   if (canReadInPlace && mayBeShallow && schedule.prefetch &&
       shape.multiplication.isAllF32() && shape.plainMatrices == shape.matrices)
     blocks.tilesPack = !isStreamed && shape.rows <= schedule.shallowRows;

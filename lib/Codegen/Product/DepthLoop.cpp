@@ -15,7 +15,7 @@ namespace epifuse {
 static constexpr int64_t kGroupsAhead = 8;
 /// Decoding leaves the core too few loads in flight to fetch ahead by itself.
 static constexpr int64_t kBytesAhead = 2048;
-/// The same goes for a loop that packs rows which lie far apart.
+/// A loop that packs reads rows too far apart for the hardware to follow.
 static constexpr int64_t kRowsAhead = 8;
 
 namespace {

@@ -257,7 +257,7 @@ Index columnsOfMainTile(const TiledProduct &product, Index rows,
   const Schedule &schedule = product.schedule;
   int64_t lanes = product.target.instructions.lanes;
   int64_t width = schedule.mainVariant().registersPerPanel() * lanes;
-  if (product.target.instructions.scalable || schedule.maxWidth < width)
+  if (product.target.instructions.scalable)
     return 0;
   Index whole = roundDown(columns, width);
   for (const Variant &variant : schedule.variants)
@@ -269,6 +269,7 @@ Index columnsOfMainTile(const TiledProduct &product, Index rows,
   return whole;
 }
 
+/// `columnsOfMainTile` foretells these choices, and has to change with them.
 void emitRegisterTiles(Emitter &b, TiledProduct &product,
                        const CacheBlock &block, Index begin, Index end,
                        Index width) {

@@ -269,8 +269,9 @@ static Condition paysInOrder(Emitter &b, const Target &target, Value matrix,
   if (hasStride(matrix, 0, 1) && !hasFewRows)
     return equal(few, 1) || (few <= streamingLimit(target) &&
                              many >= (machine.scalable ? 32 : 4 * lanes));
-  // Register tiles also read these in place, but for a ragged last panel. With
-  // free masks, that goes for up to three vectors too, and packing is cheap.
+  // Register tiles also read these in place, but have to pack a ragged last
+  // panel. Where masks are free, they need not if it is their only one, and has
+  // at most three vectors.
   if (hasStride(matrix, 0, 1)) {
     Condition beatsPacking = machine.masking == Masking::Predicate
                                  ? few <= 2 && many > 3 * lanes
@@ -285,16 +286,17 @@ static Condition paysInOrder(Emitter &b, const Target &target, Value matrix,
     return Condition(hidesStridedLoads(target)) && fits &&
            many >= 3 * kLeastDotRows && !rowsCollide(b, matrix);
   Index depth = sizeOf(b, matrix, 1);
+  fits = fits && hasStride(matrix, 1, 1);
   // A tile is quicker than three transpositions of quads.
-  Condition pays =
-      many >= 2 * lanes && (few <= 2 || isWorthSharing(many, depth));
-  // It would have to pack these weights, and takes twice as long over a vector
-  // of rows as a square does. But its epilogue stores whole rows.
-  if (transposesLines(machine))
-    pays = Condition(hasFewRows) ||
-           (many > lanes / 2 && few <= kQuad && depth >= lanes) ||
-           (many >= 2 * lanes && (few <= 2 || depth >= 64));
-  return Condition(hasStride(matrix, 1, 1)) && fits && (equal(few, 1) || pays);
+  if (!transposesLines(machine))
+    return fits &&
+           (equal(few, 1) ||
+            (many >= 2 * lanes && (few <= 2 || isWorthSharing(many, depth))));
+  // With few rows, a tile would have to pack the weights. With few columns, it
+  // takes twice as long as a square does, but has the quicker epilogue.
+  return fits && (Condition(hasFewRows) || equal(few, 1) ||
+                  (many > lanes / 2 && few <= kQuad && depth >= lanes) ||
+                  (many >= 2 * lanes && (few <= 2 || depth >= 64)));
 }
 
 namespace {

@@ -195,6 +195,8 @@ private:
            .groupDepth = {b, op.getScaleGroups().back()},
            .panelsOfEach = variant.panels / variant.joined},
           sums);
+    // A loop that packs already keeps the memory busy, and leaves out its share
+    // of what lies ahead.
     DepthLoop loop{.rows = left,
                    .panels = panelsOf(op.getRhs()),
                    .masks = masks,

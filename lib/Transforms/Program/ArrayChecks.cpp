@@ -33,8 +33,8 @@ static Condition overlapsItself(const ArrayArgument &array) {
 }
 
 /// LLVM's time grows with the cube of a block's length, and with the product of
-/// a function's blocks and parameters. So many terms go in batches, and are
-/// added up, since a chain of `or` becomes a branch for each.
+/// a function's blocks and parameters. Hence more than `kFew` terms go in
+/// batches, and are added up, since a chain of `or` becomes a branch for each.
 static void refuseIfAny(Emitter &b, size_t count, Status status,
                         function_ref<Condition(size_t)> test) {
   for (size_t first = 0; first < count; first += kFew) {
