@@ -17,9 +17,9 @@ SECTIONS = {
     "host": ("One thread", "The shapes that the planner's rules were tuned on."),
     "held-out": (
         "Held-out shapes",
-        "The same kernels on shapes that are not tuned on, but for 3×768×768, which the tile of "
-        "three rows was made for. How many rows stream their plain weights on Zen 5 was chosen "
-        "with those of 5 to 197 rows in view.",
+        "The same kernels on other shapes. The tile of three rows was made for 3×768×768. The "
+        "rules for plain weights and dot products with AVX-512 were chosen with 4096×64×3, "
+        "613×401×211 and those of 2 to 197 rows in view. The rest are not tuned on.",
     ),
     "sweep": (
         "Random shapes and layouts",
