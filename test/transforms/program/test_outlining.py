@@ -138,3 +138,14 @@ def test_a_long_run_of_calls_is_made_in_groups(machine):
     assert len(re.findall(r"\.calls$", tool("llvm-nm", kernel.object), re.MULTILINE)) == 5
     with kernel.start() as runner:
         runner.sweep([{"M": 0}, {"M": 3}])
+
+
+def test_a_group_of_calls_takes_few_parameters():
+    """With over 256 of them, LLVM may fail on RISC-V, as it would for a decoder with its caches."""
+    arrays = [f"a{i}=Bx2xMx4xf32" for i in range(130)]
+    products = ", ".join(f"a{i} @ v @ w" for i in range(130))
+    arguments = [products, *arrays, "v=4x4xf32", "w=4x4xf32", "--target", "riscv64"]
+    code = epifuse("compile", *arguments, "--emit", "llvm", "-o", "-").stdout
+    groups = re.findall(r"^define .*\.calls\((.*)", code, re.MULTILINE)
+    assert 0 < max(parameters.count("%") for parameters in groups) <= 128
+    epifuse("compile", *arguments, "--emit", "asm", "-o", "-")
