@@ -10,6 +10,7 @@
 #include "epifuse/Support/Error.h"
 #include "epifuse/Support/Parallel.h"
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace llvm;
