@@ -218,7 +218,7 @@ def Epifuse_TileOp : Epifuse_Op<"tile",
     at `sums`. If `last` the epilogue runs, and otherwise they go to `sums`.
     `position` is where the tile is, for `epifuse.index`: batch..., row, column.
     The K loop prefetches from the start of `ahead`, by its stride. It stores
-    each `rhs` in its one of `copies`, unless those have a depth of 0.
+    each `rhs` in the matching view of `copies`, unless that has a depth of 0.
 
     `variant` picks the register tile from `schedule`. The first
     `whole_vectors` vectors of a row are known to lie inside the result.

@@ -85,7 +85,9 @@ struct Schedule {
   /// Weights are read in place if they have at most this many elements...
   int64_t directElements = 0;
   /// ... or if there are at most this many rows. They are then streamed
-  /// `streamDepth` rows at a time, with up to `streamSums` partial sums.
+  /// `streamDepth` rows at a time, with up to `streamSums` partial sums. With
+  /// AVX-512's panels, more than three rows take shallow blocks instead. Rows
+  /// of weights that would evict each other may still be packed.
   int64_t streamRows = 0;
   int64_t streamDepth = 0;
   int64_t streamSums = 0;

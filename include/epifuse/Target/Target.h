@@ -127,7 +127,7 @@ struct Tuning {
   /// Peak f32 flops a cycle.
   unsigned flopsPerCycle;
   /// Up to this many tiles of rows, reading plain f32 weights in place beats
-  /// packing them. They are read this many of their rows at a time.
+  /// packing them. A stream reads this many of their rows at a time.
   unsigned streamTiles = 2;
   unsigned streamDepth = 12;
 };
