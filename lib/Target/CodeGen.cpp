@@ -7,6 +7,7 @@
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/Pass.h"
 #include "llvm/PassInfo.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -63,19 +64,23 @@ static void describeTarget(Function &function, const Target &target) {
   function.setUWTableKind(UWTableKind::Async);
 }
 
-/// With AVX-512, LLVM 22 looks only for a quiet NaN in the maximum or minimum
-/// of two scalars, and loses a signalling one.
-static void keepSignallingNans(Function &function) {
+/// With AVX-512, LLVM 22 takes a short cut for a maximum or minimum of scalars
+/// when it knows one of them to be no NaN. That loses a signalling NaN, and
+/// keeps a quiet one that should be ignored. A fence hides what it knows, also
+/// of vectors, which it may yet turn into scalars.
+static void hideOperandsOfExtrema(Function &function) {
   for (llvm::Instruction &instruction : instructions(function)) {
     auto *call = dyn_cast<IntrinsicInst>(&instruction);
-    if (!call || call->getType()->isVectorTy() ||
-        !is_contained({Intrinsic::maximum, Intrinsic::minimum},
-                      call->getIntrinsicID()))
+    // A constant takes another short cut, which is right.
+    if (!call ||
+        !is_contained({Intrinsic::maximum, Intrinsic::minimum,
+                       Intrinsic::maximumnum, Intrinsic::minimumnum},
+                      call->getIntrinsicID()) ||
+        any_of(call->args(), IsaPred<Constant>))
       continue;
     IRBuilder<> b(call);
     for (Use &operand : call->args())
-      operand = b.CreateSelect(b.CreateFCmpUNO(operand, operand),
-                               ConstantFP::getQNaN(call->getType()), operand);
+      operand = b.CreateArithmeticFence(operand, call->getType());
   }
 }
 
@@ -104,8 +109,9 @@ void optimizeForTarget(Module &module, const Target &target) {
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes, kCleanUps));
   passes.run(module, modules);
-  if (module.getTargetTriple().isX86())
-    for_each(module, keepSignallingNans);
+  if (module.getTargetTriple().isX86() &&
+      machine->getMCSubtargetInfo()->checkFeatures("+avx512dq"))
+    for_each(module, hideOperandsOfExtrema);
   protectControlFlow(module, target);
 }
 

@@ -1,5 +1,7 @@
 """Each maximum keeps its own meaning on NaNs and zeros."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -50,17 +52,23 @@ def test_maxima_on_nans_and_zeros(target):
             assert_same_bits(result, expected, f"{form} on {runner.machine}")
 
 
-def test_maxima_of_scalars(target):
+@pytest.mark.parametrize("shape", ["", "N"], ids=["scalars", "vectors"])
+def test_maxima_of_converted_integers(target, shape):
     """A converted integer is known to be no NaN, which takes another path through LLVM."""
-    program = Program(
-        "x + maximum(f32(i), s), x + minimum(s, f32(i))",
-        "x=N i=:i32 s=1",
-        "out0=N out1=N",
-        lambda x, i, s: (x + maximum(np.float32(i), s), x - maximum(-s, -np.float32(i))),
-    )
+    names = ["maximum", "minimum", "fmax", "fmin"]
+    calls = [f"x * {name}({pair})" for name in names for pair in ("f32(i), s", "s, f32(i)")]
+
+    def reference(x, i, s):
+        values = [FORMS[f"{name}(s, y)"](s, np.float32(i)) for name in names]
+        return tuple(x * value for value in values for _ in range(2))
+
+    results = " ".join(f"out{number}=N" for number in range(len(calls)))
+    program = Program(", ".join(calls), f"x=N i={shape}:i32 s={shape or 1}", results, reference)
+    ones = np.ones(3, np.float32)
     for runner in build(program, target).runners():
-        for value in VALUES[:, None]:
-            runner.check({"x": np.ones(3, np.float32), "i": np.int32(1), "s": value})
+        for value, whole in itertools.product(VALUES, np.int32([0, 1])):
+            i, s = np.full(3 if shape else (), whole), np.full(3 if shape else 1, value)
+            runner.check({"x": ones, "i": i, "s": s})
 
 
 @pytest.mark.parametrize("nan", [QUIET_NAN, SIGNALLING_NAN], ids=["quiet", "signalling"])
