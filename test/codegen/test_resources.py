@@ -128,6 +128,23 @@ def test_many_activations_fit_the_stack_with_the_longest_vectors(target, vlen):
             runner.sweep(mkn((7, 3, 300)))
 
 
+@pytest.mark.parametrize("edges", ["static", "dynamic"])
+def test_the_last_updates_of_a_static_depth_do_not_wait_on_the_stack(edges):
+    """They are in no loop, so LLVM could put off each row's until that row's epilogue."""
+    program = Program(
+        "sin(cos(a @ b))",
+        "a=MxK b=KxN",
+        "out=MxN",
+        lambda a, b: activation("sin", activation("cos", chain(a, b))),
+    )
+    static, dynamic = (
+        build(each, "riscv64", "--edges", edges) for each in (program.with_static(K=15), program)
+    )
+    assert static.stack_bound[1] <= dynamic.stack_bound[1]
+    with static.start() as runner:
+        runner.sweep(mkn((13, 15, 60), (1, 15, 3)))
+
+
 def fits_the_stack_and_gives(program, operands, expected, folder):
     shapes = {"a": "MxK", "b": "KxN"}
     types = [f"{name}={shapes.get(name, 'MxN')}xf32" for name in operands]

@@ -132,6 +132,11 @@ void Vectors::keepOrder() const {
   LLVM::FenceOp::create(b, LLVM::AtomicOrdering::acquire, "singlethread");
 }
 
+void Vectors::computeNow(ValueRange values) const {
+  for (Value value : values)
+    LLVM::CallIntrinsicOp::create(b, b.getStringAttr("llvm.fake.use"), value);
+}
+
 void Vectors::forEach(Index begin, Index end,
                       function_ref<void(Index, Value)> body) const {
   if (instructions.scalable) {

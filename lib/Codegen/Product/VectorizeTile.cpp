@@ -56,6 +56,10 @@ public:
         b, copies,
         [&] { return runLoop(variant.rows.front(), 1, op.getCopies()); },
         [&] { return accumulate(variant.rows); });
+    // Only a branch around the last updates keeps them out of the rows' guards.
+    if (variant.rows.size() == 1 && variant.rows.front() > 1 &&
+        !rows.constant())
+      vectors.computeNow(sums);
 
     Condition isWhole = false;
     if (!vectors.masksFreely() && schedule.edges != Edges::Dynamic)

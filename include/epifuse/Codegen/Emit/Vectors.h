@@ -55,6 +55,9 @@ public:
   /// updates, which lie next to each other, and spill sums to make room for
   /// them.
   void keepOrder() const;
+  /// `values` are computed by here. LLVM would move the work into the one
+  /// branch that uses it, and spill its operands on the way there.
+  void computeNow(mlir::ValueRange values) const;
 
   /// Runs `body` with the start and the mask of each vector of [begin, end).
   void forEach(Index begin, Index end,
