@@ -120,6 +120,17 @@ def test_named_size_that_is_too_short_is_refused(program, fits, too_short, rng):
         kernel(random_array(rng, too_short))
 
 
+@pytest.mark.parametrize(
+    ("program", "rows", "fits", "too_long"),
+    [("x[: N // 2]", 0, 1, 2), ("x[3:N]", 3, 3, 4), ("x[5:N:2]", 3, 3, 4)],
+)
+def test_slice_from_the_end_of_a_static_axis_to_a_named_size(program, rows, fits, too_long, rng):
+    kernel = epifuse.compile(program, types={"x": f"{rows}xNxf32"})
+    check(program, kernel, x=random_array(rng, rows, fits), N=fits)
+    with pytest.raises(ValueError, match=f"N={too_long}"):
+        kernel(random_array(rng, rows, too_long))
+
+
 def test_name_meets_a_formula(rng):
     program = "concat((past, new)) + mask"
     kernel = epifuse.compile(program, types={"past": "Pxf32", "new": "1xf32", "mask": "Txf32"})
