@@ -15,9 +15,6 @@ namespace epifuse {
 using Term = Extent::Term;
 using Terms = llvm::SmallVector<Term, 1>;
 
-/// Repeated squaring must not take all memory. No model comes near this.
-static constexpr size_t kMostParts = 256;
-
 static std::strong_ordering compare(const Extent &a, const Extent &b);
 
 /// Multiplying two terms by a third keeps their order, which long division
@@ -89,7 +86,7 @@ static Extent normalize(Terms terms, int64_t divisor) {
       return overflowed();
     common = std::gcd(common, term.scale);
   }
-  if (divisor == 0 || countParts(sum) > kMostParts)
+  if (divisor == 0 || countParts(sum) > Extent::kMostParts)
     return overflowed();
   for (Term &term : sum.terms)
     term.scale /= common;

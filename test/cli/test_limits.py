@@ -49,6 +49,11 @@ def scalars(count):
     return ["+".join(names), *(f"{name}=f32" for name in names)]
 
 
+def joined(count, size="N{}"):
+    names = [f"a{index}" for index in range(count)]
+    return [f"concat(({','.join(names)}))", *(f"{x}={size.format(x.upper())}xf32" for x in names)]
+
+
 def quantized_product(group):
     return [f"x @ dequant(w, s, group={group})", "x=2xf32", "w=2x2xi8", "s=1x2xf32"]
 
@@ -247,6 +252,7 @@ LIMITS = {
     "elements": (lambda n: ["-a", f"a={n}xi8"], 2**56 - 1, 2**62, "too large"),
     "made-rank": (lambda n: [f"a[{'None,' * n}]", "a=f32"], 16, 16000, "the limit is 16"),
     "made-elements": (lambda n: [f"broadcast_to(a, {n})", "a=i8"], 2**56 - 1, 2**62, "too large"),
+    "formula": (joined, 128, 1000, "256 terms and factors"),
     "window": (lambda n: [f"max_pool2d(a, 1, {n})", "a=1x1x1x1xf32"], 2**24, 2**56, "to 16777216"),
     "group": (quantized_product, 2**24, 2**62, "to 16777216"),
     "taps": (lambda n: transposed(n, 3, 1), 65536, 2**50, "at most 65536 taps"),
@@ -299,6 +305,11 @@ def test_limit(limit):
     assert "func.func" in epifuse("compile", *arguments(most), *LINALG).stdout
     assert cause in refusal(*arguments(most + 1))
     assert cause in refusal(*arguments(far))
+
+
+def test_equal_sizes_are_one_term_of_a_formula():
+    epifuse("compile", *joined(130, "N"), "-o", "k.o")
+    assert "130*N" in Path("k.h").read_text()
 
 
 def test_an_alias_is_no_result_number():

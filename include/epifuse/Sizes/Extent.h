@@ -34,6 +34,9 @@ struct Extent {
     bool isStatic() const { return sizes.empty() && floors.empty(); }
   };
 
+  /// Of terms and their factors. Repeated squaring must not take all memory.
+  static constexpr size_t kMostParts = 256;
+
   Extent(int64_t value = 1);
   static Extent ofSize(unsigned size);
 

@@ -320,7 +320,9 @@ Error ShapeChecker::check() {
     if (!all_of(*shape, [&](const Extent &extent) {
           return facts.declared(extent).isValid();
         }))
-      return error("a size of this result is too large, or too long a formula");
+      return error(formatv("a size of this result is too large, or too long a "
+                           "formula; the limit is {0} terms and factors",
+                           Extent::kMostParts));
     if (isTooLarge(facts.dimensionsOf(*shape)))
       return memoryError(
           toString(error("this result, " + facts.describe(*shape) +

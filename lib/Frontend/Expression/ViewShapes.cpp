@@ -50,7 +50,9 @@ Expected<Extent> ShapeChecker::evaluateWhole() {
       any_of(std::array{x, y}, [](const Extent &side) {
         return side.isStatic() && AbsoluteValue(side.value()) >= kBeyondAnyAxis;
       }))
-    return error("this size is too large, or too long a formula");
+    return error(formatv("this size is too large, or too long a formula; the "
+                         "limit is {0} terms and factors",
+                         Extent::kMostParts));
   return value;
 }
 

@@ -261,7 +261,7 @@ void SizeAnalysis::visitConcat(Operation *op) {
   for (Value piece : concat.getInputs().drop_front())
     for (auto [dim, whole, part] : llvm::enumerate(shape, shapes[piece]))
       if (dim == concat.getDim())
-        whole = whole + part;
+        whole = solver.resolve(whole + part);
       else
         equate(whole, part, op);
   Extent &length = shape[concat.getDim()];

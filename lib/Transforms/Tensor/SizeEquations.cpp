@@ -93,6 +93,11 @@ void SizeAnalysis::finish(bool derives) {
       report(
           Problem::Contradiction, op,
           llvm::formatv("a size of '{0}' is {1}", op->getName(), size.value()));
+    else if (!size.isValid())
+      report(Problem::UnknownSize, op,
+             llvm::formatv("a size of '{0}' is too large, or too long a "
+                           "formula; the limit is {1} terms and factors",
+                           op->getName(), Extent::kMostParts));
     else if (!solver.isKnown(size))
       report(Problem::UnknownSize, op,
              llvm::formatv("a size of '{0}' does not follow from the "
