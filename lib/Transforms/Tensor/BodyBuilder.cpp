@@ -346,9 +346,8 @@ static ValueRange rebuildReduction(linalg::LinalgOp op, InlinePolicy inlines) {
   }
 
   linalg::GenericOp nest =
-      createNest(builder, loc, loops.getNumDims(), body.getInputs(),
-                 body.getInputMaps(), op.getDpsInits());
-  keepSchedule(op, nest);
+      rebuildNest(builder, op, loops.getNumDims(), body.getInputs(),
+                  body.getInputMaps(), op.getDpsInits());
   body.moveInto(nest.getRegion(), {}, accumulators);
   return nest.getResults();
 }

@@ -355,10 +355,8 @@ static void rebuild(linalg::GenericOp nest, const Tracer &tracer,
         maps.push_back(access.map);
       }
   }
-  linalg::GenericOp gathered =
-      createNest(builder, nest.getLoc(), nest.getNumLoops(), inputs, maps,
-                 nest.getOutputs());
-  keepSchedule(nest, gathered);
+  linalg::GenericOp gathered = rebuildNest(builder, nest, nest.getNumLoops(),
+                                           inputs, maps, nest.getOutputs());
   Block *body = builder.createBlock(&gathered.getRegion());
   Type type = getElementTypeOrSelf(nest.getResult(0));
   SmallVector<Value> elements;

@@ -292,12 +292,10 @@ bool ReshapeFolder::splitLoops(linalg::GenericOp nest, OpOperand &operand,
         AffineMap::get(numLoops, 0, split.indices, builder.getContext()));
   }
   unsigned numInputs = nest.getNumDpsInputs();
-  linalg::GenericOp finer =
-      createNest(builder, nest.getLoc(), numLoops,
-                 ArrayRef(operands).take_front(numInputs),
-                 ArrayRef(maps).take_front(numInputs),
-                 ArrayRef(operands).drop_front(numInputs));
-  keepSchedule(nest, finer);
+  linalg::GenericOp finer = rebuildNest(
+      builder, nest, numLoops, ArrayRef(operands).take_front(numInputs),
+      ArrayRef(maps).take_front(numInputs),
+      ArrayRef(operands).drop_front(numInputs));
   finer.getRegion().takeBody(nest.getRegion());
   for (auto index : finer.getBody()->getOps<linalg::IndexOp>())
     index.setDim(firstLoop[index.getDim()]);

@@ -372,9 +372,14 @@ linalg::GenericOp createNest(OpBuilder &builder, Location loc,
                                    inits, maps, kinds);
 }
 
-void keepSchedule(Operation *from, Operation *to) {
-  if (Attribute overrides = from->getAttr(kScheduleAttr))
-    to->setAttr(kScheduleAttr, overrides);
+linalg::GenericOp rebuildNest(OpBuilder &builder, Operation *old,
+                              unsigned numLoops, ValueRange inputs,
+                              ArrayRef<AffineMap> inputMaps, ValueRange inits) {
+  linalg::GenericOp nest =
+      createNest(builder, old->getLoc(), numLoops, inputs, inputMaps, inits);
+  if (Attribute overrides = old->getAttr(kScheduleAttr))
+    nest->setAttr(kScheduleAttr, overrides);
+  return nest;
 }
 
 linalg::GenericOp createCopy(OpBuilder &builder, Location loc, Value source,

@@ -79,8 +79,12 @@ mlir::linalg::GenericOp createNest(mlir::OpBuilder &builder, mlir::Location loc,
                                    unsigned numLoops, mlir::ValueRange inputs,
                                    llvm::ArrayRef<mlir::AffineMap> inputMaps,
                                    mlir::ValueRange inits);
-/// Hands a user's schedule on to the op that takes the place of `from`.
-void keepSchedule(mlir::Operation *from, mlir::Operation *to);
+/// The same to take the place of `old`, with the schedule that a user gave it.
+mlir::linalg::GenericOp rebuildNest(mlir::OpBuilder &builder,
+                                    mlir::Operation *old, unsigned numLoops,
+                                    mlir::ValueRange inputs,
+                                    llvm::ArrayRef<mlir::AffineMap> inputMaps,
+                                    mlir::ValueRange inits);
 /// A view of `source` in the shape of `empty`. Unless `source` is a scalar, the
 /// shapes may differ only by 1s.
 mlir::linalg::GenericOp createCopy(mlir::OpBuilder &builder, mlir::Location loc,

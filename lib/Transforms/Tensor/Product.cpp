@@ -264,7 +264,8 @@ SmallVector<Value> createFusedProduct(OpBuilder &builder,
     fused->setAttr(kGroupDepthAttr,
                    builder.getI64IntegerAttr(first.rhs.groupDepth));
   BlockFormat::of(first.op).recordOn(fused);
-  keepSchedule(first.op, fused);
+  if (Attribute overrides = first.op->getAttr(kScheduleAttr))
+    fused->setAttr(kScheduleAttr, overrides);
   body.moveInto(fused->getRegion(0), sums, {});
   convertIndices(fused->getRegion(0).front(), outputMap);
 
