@@ -256,7 +256,6 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
 
   Blocks blocks;
   blocks.rows = schedule.blockRows;
-  blocks.isDirect = Condition(canReadInPlace) && (hasFewRows || isSmall);
 
   auto narrowBlock = [&] {
     return min(columns, roundUp(schedule.blockColumns, shape.width));
@@ -346,13 +345,12 @@ Blocks chooseBlocks(Emitter &b, const Schedule &schedule,
       b, isStreamed, [&] { return isAllPacked ? panelByPanel() : rowByRow(); },
       cached);
 
-  if (mayStream)
-    blocks.isDirect = blocks.isDirect && !(isStreamed && packsStream);
   // Each tile would fetch colliding rows anew from beyond L2.
-  if (schedule.streamRows > 2 * tileRows)
-    blocks.isDirect =
-        blocks.isDirect &&
-        (isStreamed || isSmall || !rowsCollide || shape.rows <= 2 * tileRows);
+  Condition packsBlock = Condition(schedule.streamRows > 2 * tileRows) &&
+                         !isSmall && rowsCollide && shape.rows > 2 * tileRows;
+  blocks.isDirect = Condition(canReadInPlace) && (hasFewRows || isSmall) &&
+                    !(Condition(mayStream) && isStreamed && packsStream) &&
+                    (isStreamed || !packsBlock);
   // The tiles of a shallow block find most of their weights prefetched.
   if (canReadInPlace && mayBeShallow && schedule.prefetch &&
       shape.multiplication.isAllF32() && shape.plainMatrices == shape.matrices)

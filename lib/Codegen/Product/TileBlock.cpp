@@ -252,6 +252,17 @@ void emitDecodingTiles(Emitter &b, TiledProduct &product,
   }
 }
 
+/// How many of `columns` a tile of several panels takes, if it can span them.
+/// The tail tile takes the last ones, and the others the first.
+static Index columnsOfWideTile(const Variant &variant, Index rows,
+                               Index columns, Index width, Index lanes) {
+  if (!variant.missing)
+    return select(rows <= variant.rows.front(),
+                  roundDown(columns, width * variant.panels), 0);
+  Index rest = columns & (width - 1);
+  return select(columns > width && rest > 0 && rest <= lanes, width + rest, 0);
+}
+
 Index columnsOfMainTile(const TiledProduct &product, Index rows,
                         Index columns) {
   const Schedule &schedule = product.schedule;
@@ -260,16 +271,16 @@ Index columnsOfMainTile(const TiledProduct &product, Index rows,
   if (product.target.instructions.scalable)
     return 0;
   Index whole = roundDown(columns, width);
-  for (const Variant &variant : schedule.variants)
-    if (variant.missing)
-      whole = select(whole < columns && columns <= whole + lanes,
-                     max(whole - width, 0), whole);
-    else if (variant.panels > 1)
-      whole = select(rows > variant.rows.front(), whole, 0);
+  for (const Variant &variant : schedule.variants) {
+    if (variant.panels == 1)
+      continue;
+    Index taken = columnsOfWideTile(variant, rows, columns, width, lanes);
+    whole = variant.missing ? min(whole, columns - taken)
+                            : select(taken > 0, 0, whole);
+  }
   return whole;
 }
 
-/// `columnsOfMainTile` foretells these choices, and has to change with them.
 void emitRegisterTiles(Emitter &b, TiledProduct &product,
                        const CacheBlock &block, Index begin, Index end,
                        Index width) {
@@ -292,24 +303,21 @@ void emitRegisterTiles(Emitter &b, TiledProduct &product,
   Index rows = sizeOf(b, block.lhs, 0);
   for (; variants.back().panels > 1; variants = variants.drop_back()) {
     const Variant &variant = variants.back();
-    Index whole = roundDown(end - begin, width * variant.panels);
     Condition suits = isNative;
     for (const Panels &panels :
          llvm::concat<const Panels>(block.rhs, block.scalePanels))
       suits = suits && canSpan(variant, panels);
+    Index taken = select(suits,
+                         columnsOfWideTile(variant, rows, end - begin, width,
+                                           product.target.instructions.lanes),
+                         0);
     if (variant.missing) {
-      Index rest = (end - begin) & (width - 1);
-      suits = suits && end - begin > width && rest > 0 &&
-              rest <= emitLanes(b, product.target, 1);
-      Index last = end - select(suits, width + rest, 0);
-      emitter.emit(variants.size() - 1, last, end, variant.vectors);
-      end = last;
-      continue;
+      emitter.emit(variants.size() - 1, end - taken, end, variant.vectors);
+      end = end - taken;
+    } else {
+      emitter.emit(variants.size() - 1, begin, begin + taken, variant.across());
+      begin = begin + taken;
     }
-    suits = suits && rows <= variant.rows.front();
-    Index next = begin + select(suits, whole, 0);
-    emitter.emit(variants.size() - 1, begin, next, variant.across());
-    begin = next;
   }
 
   // The whole panels, and the rest, each go to the narrowest tile that holds

@@ -24,7 +24,8 @@ struct Panels {
   /// The weights that are needed after those of this strip, as depth x the
   /// block's columns, or null. The stride of a column is that of a whole panel.
   mlir::Value next;
-  /// The block in a plain matrix, if the tiles may have to pack it; or null.
+  /// The block in a plain matrix, which the tiles may have to pack. Null for
+  /// weights that are packed ahead or converted.
   mlir::Value source = nullptr;
 };
 
