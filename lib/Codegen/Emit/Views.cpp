@@ -25,6 +25,11 @@ Condition isNull(Emitter &b, Value pointer) {
   return isSamePointer(b, pointer, LLVM::ZeroOp::create(b, pointer.getType()));
 }
 
+Index addressAsIndex(Emitter &b, Value pointer) {
+  Value address = LLVM::PtrToIntOp::create(b, b.getI64Type(), pointer);
+  return {b, arith::IndexCastOp::create(b, b.getIndexType(), address)};
+}
+
 Value advanceBytes(Emitter &b, Value pointer, Index bytes) {
   if (bytes.is(0))
     return pointer;
@@ -34,9 +39,7 @@ Value advanceBytes(Emitter &b, Value pointer, Index bytes) {
 }
 
 Index bytesToCacheLine(Emitter &b, Value pointer) {
-  Value address = LLVM::PtrToIntOp::create(b, b.getI64Type(), pointer);
-  Index position(b, arith::IndexCastOp::create(b, b.getIndexType(), address));
-  return (Index(0) - position) & (kCacheLine - 1);
+  return (Index(0) - addressAsIndex(b, pointer)) & (kCacheLine - 1);
 }
 
 Type inBytes(Type elementType) {

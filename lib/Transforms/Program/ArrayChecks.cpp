@@ -106,12 +106,8 @@ private:
   Value toI64(Index index) {
     return arith::IndexCastOp::create(b, b.getI64Type(), index.get(b));
   }
-  Index toIndex(Value address) {
-    Value bits = LLVM::PtrToIntOp::create(b, b.getI64Type(), address);
-    return {b, arith::IndexCastOp::create(b, b.getIndexType(), bits)};
-  }
   Index load(Index number) {
-    return toIndex(LLVM::LoadOp::create(b, pointer, cellAt(number)));
+    return addressAsIndex(b, LLVM::LoadOp::create(b, pointer, cellAt(number)));
   }
   void store(Index value, Index number) {
     LLVM::StoreOp::create(b, LLVM::IntToPtrOp::create(b, pointer, toI64(value)),
@@ -138,8 +134,9 @@ private:
 /// Leaves 0 where no later result starts, and refuses results that share.
 void SharingTable::findSharers() {
   for (auto [number, array] : llvm::enumerate(arrays))
-    store(array.pointer ? select(array.hasElements, toIndex(array.pointer), 0)
-                        : 0,
+    store(array.pointer
+              ? select(array.hasElements, addressAsIndex(b, array.pointer), 0)
+              : 0,
           static_cast<int64_t>(number));
   int64_t count = std::ssize(arrays);
   auto results = static_cast<int64_t>(firstResult);
@@ -162,20 +159,23 @@ void SharingTable::findSharers() {
 /// The fact is a mask of the operands of one batch that a result may share.
 void SharingTable::checkPermissions() {
   auto bitOf = [](size_t operand) { return int64_t{1} << (operand % kFew); };
-  auto storeMasks = [&](size_t first) {
+  for (size_t first = 0; first < firstResult; first += kFew) {
+    size_t end = std::min(first + kFew, firstResult);
     for (auto [position, result] : llvm::enumerate(signature.results)) {
       int64_t mask = 0;
-      for (size_t operand : llvm::seq(first, first + kFew))
+      for (size_t operand : llvm::seq(first, end))
         mask |= mayShare(result, operand) ? bitOf(operand) : 0;
       storeForResult(mask, position);
     }
-  };
-  refuseIfAny(b, firstResult, Status::AliasedResult, [&](size_t operand) {
-    if (operand % kFew == 0)
-      storeMasks(operand);
-    return hasSharer(
-        operand, [&](Index mask) { return equal(mask & bitOf(operand), 0); });
-  });
+    Index found = 0;
+    for (size_t operand : llvm::seq(first, end)) {
+      auto forbids = [&](Index mask) {
+        return equal(mask & bitOf(operand), 0);
+      };
+      found = found + select(hasSharer(operand, forbids), 1, 0);
+    }
+    refuseIf(b, found > 0, Status::AliasedResult);
+  }
 }
 
 /// The fact is the stride along one axis.

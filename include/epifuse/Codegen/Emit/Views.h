@@ -16,6 +16,7 @@ constexpr int64_t kCacheLine = 64;
 mlir::Type pointerType(mlir::MLIRContext *context);
 Condition isNull(Emitter &b, mlir::Value pointer);
 Condition isSamePointer(Emitter &b, mlir::Value x, mlir::Value y);
+Index addressAsIndex(Emitter &b, mlir::Value pointer);
 mlir::Value advanceBytes(Emitter &b, mlir::Value pointer, Index bytes);
 /// The first multiple of a cache line at or after `pointer`, as a distance.
 Index bytesToCacheLine(Emitter &b, mlir::Value pointer);
