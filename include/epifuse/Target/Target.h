@@ -130,6 +130,10 @@ struct Tuning {
   /// packing them. A stream reads this many of their rows at a time.
   unsigned streamTiles = 2;
   unsigned streamDepth = 12;
+
+  /// The least multiply-adds that are worth a task: some twenty microseconds,
+  /// which is several times what waking a thread takes.
+  int64_t taskWork() const { return int64_t{flopsPerCycle} << 14; }
 };
 
 class Target {

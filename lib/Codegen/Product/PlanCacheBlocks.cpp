@@ -217,9 +217,7 @@ LogicalResult planCacheBlocks(Schedule &schedule, MatmulOp op,
   if (options.tileRows)
     fixOuterTile(schedule, options);
   planDotProducts(schedule, op, target, options.reassociate);
-  // Some twenty microseconds, which is several times what waking a thread
-  // takes.
-  schedule.taskWork = int64_t{target.tuning.flopsPerCycle} << 14;
+  schedule.taskWork = target.tuning.taskWork();
   if (!options.maxWorkspace)
     return success();
   return fitWorkspace(schedule, op, target, options, *options.maxWorkspace);

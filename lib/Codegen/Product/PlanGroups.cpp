@@ -92,7 +92,7 @@ LogicalResult planGroupBlocks(Schedule &schedule, MatmulOp op,
   schedule.stripElements = tuning.l1Bytes / 2;
   schedule.prefetch = tuning.prefetches;
   // Integers are about twice as fast as floats.
-  schedule.taskWork = int64_t{tuning.flopsPerCycle} << 15;
+  schedule.taskWork = 2 * tuning.taskWork();
   if (!options.maxWorkspace)
     return success();
 

@@ -317,7 +317,7 @@ void vectorizeQuantize(Emitter &b, const Target &target, QuantizeOp op,
   Workload work{.rows = product(rows),
                 .columns = 1,
                 .depth = depth * kWorkOfValue,
-                .taskWork = int64_t{target.tuning.flopsPerCycle} << 14};
+                .taskWork = target.tuning.taskWork()};
   emitIf(b, work.rows > 0 && depth > 0, [&] {
     emitShares(b, symbol, work, [&](const Share &share) {
       emitFor(b, share.firstRow, share.endRow, 1, [&](Index row) {

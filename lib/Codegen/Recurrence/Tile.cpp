@@ -46,7 +46,7 @@ public:
     Workload work{.rows = rows,
                   .columns = 1,
                   .depth = length * weights,
-                  .taskWork = int64_t{target.tuning.flopsPerCycle} << 14};
+                  .taskWork = target.tuning.taskWork()};
     emitIf(b, length > 0, [&] {
       emitSharesOfParts(
           b, symbol, work, splitsRows, [&](const Share &share, Index threads) {

@@ -78,7 +78,7 @@ public:
                   .depth = workOfRow(),
                   .rowUnit =
                       select(rowExtents.back() > limits.unit, limits.unit, 1),
-                  .taskWork = int64_t{target.tuning.flopsPerCycle} << 14};
+                  .taskWork = target.tuning.taskWork()};
     auto splitsRows = [&](Index threads) {
       return Condition(!sharesWeights(op)) ||
              work.rows >= threads * kRowsForThread;

@@ -37,7 +37,7 @@ public:
     Workload work{.rows = product(layout.grid),
                   .columns = 1,
                   .depth = weights,
-                  .taskWork = int64_t{target.tuning.flopsPerCycle} << 14};
+                  .taskWork = target.tuning.taskWork()};
     auto splitsPatches = [&](Index threads) {
       return Condition(weights * int64_t{sizeof(float)} <=
                        target.tuning.l2Bytes) ||
