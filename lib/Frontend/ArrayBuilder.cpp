@@ -307,16 +307,16 @@ Value ArrayBuilder::slice(Value value, int64_t axis, OpFoldResult start,
   Sizes sizes = sizesOf(value);
   Sizes offsets(sizes.size(), b.getIndexAttr(0));
   Sizes strides(sizes.size(), b.getIndexAttr(1));
-  std::optional<int64_t> first = getConstantIntValue(start);
-  std::optional<int64_t> length = getConstantIntValue(sizes[axis]);
   offsets[axis] = start;
+  // MLIR refuses a static offset at the end of an axis, which an empty slice
+  // may have.
+  for (auto [offset, size] : zip_equal(offsets, sizes)) {
+    std::optional<int64_t> first = getConstantIntValue(offset);
+    if (first && *first >= getConstantIntValue(size).value_or(INT64_MAX))
+      offset = getValueOrCreateConstantIndexOp(b, b.getLoc(), offset);
+  }
   sizes[axis] = count;
   strides[axis] = b.getIndexAttr(step);
-  // MLIR refuses a slice that starts at the end of an axis, as any of an empty
-  // one does, even though it takes nothing.
-  if (any_of(sizes, isZeroInteger) || (first && length && *first >= *length))
-    return fill(sizes, arith::ConstantOp::create(
-                           b, b.getZeroAttr(getElementTypeOrSelf(value))));
   return tensor::ExtractSliceOp::create(b, value, offsets, sizes, strides);
 }
 

@@ -66,6 +66,24 @@ def test_a_slice_that_leaves_its_array_is_refused(m, n, distinct_target):
         assert runner.invoke("", arguments) in (Status.SHAPE_ASSERTION, Status.INVALID_SIZE)
 
 
+FROM_ROW_3 = """
+func.func @f(%x: tensor<?x2xf32>, %y: tensor<?xf32>) -> (tensor<?x2xf32>, tensor<3x2xf32>) {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %y, %c0 : tensor<?xf32>
+  %three = tensor.cast %x : tensor<?x2xf32> to tensor<3x2xf32>
+  %rows = tensor.extract_slice %x[3, 0] [%n, 2] [1, 1] : tensor<?x2xf32> to tensor<?x2xf32>
+  return %rows, %three : tensor<?x2xf32>, tensor<3x2xf32>
+}
+"""
+
+
+def test_a_slice_at_the_end_of_an_axis_that_turns_out_static():
+    program = Program(FROM_ROW_3, "x=3x2 y=N", "rows=Nx2 all=3x2", lambda x, y: (x[3:], x))
+    with build(program, "host").start() as runner:
+        runner.sweep([{"N": 0}])
+        assert runner.status_of(runner.random_operands(N=1)) == Status.SHAPE_ASSERTION
+
+
 def test_a_product_reads_slices(distinct_target):
     for runner in build(SLICED_FACTORS, distinct_target).runners(VLENS):
         runner.sweep([{"M": m, "N": n} for m in (0, 1, 13) for n in (2, 3, 18, 67)])

@@ -130,6 +130,18 @@ def test_contents_are_never_completed_from_disk(operands, tmp_path):
         epifuse.Kernel(Program(str(path), path.read_bytes()), (), {})
 
 
+@pytest.mark.parametrize("columns", [0, 2])
+def test_a_slice_from_the_end_of_an_axis_invents_no_rows(columns, tmp_path):
+    text = f"""(float[3, {columns}] x, float[N] n) => (float[] y) {{
+        end = Shape(n)  y = Slice(x, start, end) }}"""
+    path = save_graph(tmp_path, text, start=np.int64([3]))
+    kernel = epifuse.compile(path, types={"n": "Nxf32"})
+    x = np.ones((3, columns), np.float32)
+    assert kernel(x, np.ones(3, np.float32)).shape == (0, columns)
+    with pytest.raises(ValueError, match="N=5"):
+        kernel(x, np.ones(5, np.float32))
+
+
 def test_a_file_that_cannot_be_read(tmp_path):
     with pytest.raises(FileNotFoundError):
         epifuse.compile(tmp_path / "gone.onnx")

@@ -120,6 +120,26 @@ static void applySliceSizes(tensor::ExtractSliceOp slice,
   }
 }
 
+/// MLIR refuses a slice that starts at the end of a static axis. That it takes
+/// nothing has been asserted.
+static void replaceIfEmpty(tensor::ExtractSliceOp slice, SizeAnalysis &sizes) {
+  SymbolicShape shape = sizes.getShape(slice);
+  bool isEmpty = llvm::is_contained(shape, Extent(0));
+  for (auto [offset, end] : llvm::zip_equal(
+           slice.getMixedOffsets(), sizes.getShape(slice.getSource()))) {
+    std::optional<int64_t> first = getConstantIntValue(offset);
+    isEmpty |= first && end.isStatic() && *first >= end.value();
+  }
+  if (!isEmpty)
+    return;
+  ImplicitLocOpBuilder b(slice.getLoc(), slice);
+  Value zero = arith::ConstantOp::create(
+      b, b.getZeroAttr(slice.getType().getElementType()));
+  Value nothing = tensor::SplatOp::create(b, zero, slice.getMixedSizes());
+  sizes.setShape(nothing, shape);
+  slice.replaceAllUsesWith(nothing);
+}
+
 /// Gives `op` its inferred types, and takes its sizes from the arguments.
 static void applySizes(Operation *op, SizeAnalysis &sizes) {
   OpBuilder builder(op);
@@ -139,8 +159,10 @@ static void applySizes(Operation *op, SizeAnalysis &sizes) {
       result.setType(
           getTensorType(sizes.getShape(result), type.getElementType()));
 
-  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
+  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
     applySliceSizes(slice, sizes);
+    replaceIfEmpty(slice, sizes);
+  }
   if (auto windows = dyn_cast<WindowsOp>(op))
     windows.getSizesMutable().assign(getValueOrCreateConstantIndexOp(
         builder, loc,
