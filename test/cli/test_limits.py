@@ -157,6 +157,12 @@ def onnx_inputs(count):
     return model(f"({inputs}) => (float[2] y) {{ y = Sum({', '.join(names)}) }}")
 
 
+def onnx_joined(count):
+    names = [f"x{index}" for index in range(count)]
+    inputs = ", ".join(f"float[{name.upper()}] {name}" for name in names)
+    return model(f"({inputs}) => (float[] y) {{ y = Concat<axis = 0>({', '.join(names)}) }}")
+
+
 def onnx_outputs(count):
     outputs = ", ".join(f"float[2] y{index}" for index in range(count))
     nodes = " ".join(f"y{index} = Neg(x)" for index in range(count))
@@ -276,6 +282,7 @@ LIMITS = {
     "tuple": (lambda n: [f"concat(({'a,' * n}))", "a=2xf32"], 1024, 16000, "at most 1024 items"),
     "onnx-inputs": (onnx_inputs, 1024, 50000, "the limit is 1024"),
     "onnx-outputs": (onnx_outputs, 1024, 50000, "the limit is 1024"),
+    "onnx-formula": (onnx_joined, 128, 1000, "256 terms and factors"),
     "onnx-rank": (lambda n: node("y = Neg(x)", [1] * n), 16, 50000, "the limit of 16"),
     "onnx-elements": (lambda n: node("y = Neg(x)", [n]), 2**56 - 1, 2**62, "too large"),
     "onnx-made-rank": (lambda n: node("y = Reshape(x, n)", [1], [1] * n), 16, 99, "limit is 16"),

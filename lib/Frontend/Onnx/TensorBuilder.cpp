@@ -36,6 +36,9 @@ bool TensorBuilder::checkSize(ArrayRef<Extent> shape) {
   if (shape.size() > kMaxRank)
     fail("a tensor has " + Twine(shape.size()) +
          " dimensions, and the limit is " + Twine(kMaxRank));
+  else if (!all_of(shape, std::mem_fn(&Extent::isValid)))
+    fail("a size is too large, or too long a formula; the limit is " +
+         Twine(Extent::kMostParts) + " terms and factors");
   else if (any_of(shape, [](const Extent &size) {
              return size.isStatic() && size.value() < 0;
            }))
