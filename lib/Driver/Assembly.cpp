@@ -99,11 +99,13 @@ private:
 /// Each pattern has alternatives for RISC-V, x86 and Arm.
 static Kind kindOf(StringRef text, StringRef comment) {
   static const llvm::Regex multiplyAdd(
-      "^(vfmacc|vfmadd|fmla|fmad|mulw? [ast][0-9]|mulw? ra"
-      "|u?smmla|smt\\.vmadot)");
-  static const llvm::Regex wholeStore("^(vs(s|ux)?ei?32|vs[1248]r|f?s[whb] "
-                                      "|vmov[ua]ps %[yz]mm[0-9]+, .*\\("
-                                      "|st1w|st(r|ur|p) [qz])");
+      "^(vf?w?macc|vqdot|smt\\.vmadot|mulw? [ast][0-9]|mulw? ra"
+      "|vfmadd|vpmaddwd|(\\{vex\\} )?vpdp"
+      "|f?mla|fmad|smlal|[su]+(dot|mmla))");
+  static const llvm::Regex wholeStore(
+      "^(vs(s|ux)?ei?32|vs[1248]r|f?s[whb] "
+      "|vmov([ua]ps|dq[ua](32|64)?) %[yz]mm[0-9]+, .*\\("
+      "|st1w|st(r|ur|p) [qz])");
   static const llvm::Regex arithmetic(
       "^(vf(r?sub|r?div|add|mul|max|min|sgnj|neg|abs|sqrt|cvt)|vmf"
       "|v(add|sub|mul|div|max|min|sqrt|round|rndscale|cmp[a-z_]*)ps"

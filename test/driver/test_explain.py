@@ -32,6 +32,13 @@ def test_the_epilogue_is_that_of_a_full_tile(target):
         assert variant["spills_in_k_loops"] == 0
 
 
+def test_the_epilogue_of_integers_is_their_stores(target):
+    main = explain("a @ b", "a=MxKxi8", "b=KxNxi8", "--target", target)["steps"][0]["variants"][0]
+    stores = count(main, "vse32|vmovdq|st1w|str|stur") + 2 * count(main, "stp")
+    assert stores >= main["rows"][0] * main["vectors"], main
+    assert count(main, "vwmacc|vpmadd|vpdp|smlal|sdot") == 0, main
+
+
 def test_an_activation_keeps_its_multiply_adds():
     (step,) = explain("exp(a @ b + bias)", *OPERANDS, "--target", "riscv64")["steps"]
     main = step["variants"][0]
