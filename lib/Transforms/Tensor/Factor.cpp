@@ -417,6 +417,28 @@ bool leadsToIntegerProduct(Operation *op) {
                                leadsToIntegerProduct(*op->user_begin()));
 }
 
+bool isWidenedAlong(Operation *op, unsigned loop) {
+  linalg::GenericOp nest = asSingleSum(op);
+  if (!nest || matchGroupedFactors(nest))
+    return false;
+  auto factors = Tracer(nest, /*leavesNest=*/true).traceFactors();
+  if (!factors)
+    return false;
+  auto isWidened = [&](Access matrix, Access other) {
+    Type type = getElementTypeOrSelf(matrix.value);
+    auto holdsIt = [&](OpOperand *input) {
+      return getElementTypeOrSelf(input->get()) == type &&
+             nest.getMatchingIndexingMap(input).isFunctionOfDim(loop);
+    };
+    // Halves lose little by a copy, and attention needs its batches split.
+    return matrix.map.isFunctionOfDim(loop) &&
+           (type.isInteger() || !other.map.isFunctionOfDim(loop)) &&
+           llvm::none_of(nest.getDpsInputOperands(), holdsIt);
+  };
+  return isWidened(factors->first.matrix, factors->second.matrix) ||
+         isWidened(factors->second.matrix, factors->first.matrix);
+}
+
 void gatherFactors(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(block)) {
     linalg::GenericOp nest = asSingleSum(&op);

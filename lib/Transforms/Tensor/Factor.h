@@ -46,6 +46,10 @@ std::optional<std::pair<Factor, Factor>> matchFactors(mlir::Operation *op);
 /// Whether `op` is a product of integers, or only prepares a factor of one.
 bool leadsToIntegerProduct(mlir::Operation *op);
 
+/// Whether other nests widen a matrix that runs along `loop` for the
+/// contraction `op`. A reshape between the two would hide the narrow matrix.
+bool isWidenedAlong(mlir::Operation *op, unsigned loop);
+
 /// Gathers the factors of each contraction that has such. A scale then keeps
 /// its own extent along k, which linalg does not allow, so the contraction must
 /// become an epifuse.matmul before the block is verified.

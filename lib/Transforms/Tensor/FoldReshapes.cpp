@@ -8,6 +8,7 @@
 #include "Placement.h"
 #include "Transforms.h"
 #include "epifuse/Dialect/Interface.h"
+#include "epifuse/Dialect/Repetition.h"
 #include "epifuse/Support/Constants.h"
 #include "epifuse/Transforms/SizeAnalysis.h"
 
@@ -193,11 +194,20 @@ void ReshapeFolder::simplify(Operation *reshape) {
   }
 }
 
-/// A reshaped matrix could not be packed in panels.
-bool ReshapeFolder::isPacked(Value value) {
+static Value skipViews(Value value) {
   while (linalg::GenericOp view = asView(value.getDefiningOp()))
     value = view.getInputs()[0];
-  auto argument = dyn_cast<BlockArgument>(value);
+  return value;
+}
+
+/// Repeated scales are never computed, so a reshape has nothing to read.
+static bool isRepetition(Value value) {
+  return findRepeatedTensor(skipViews(value).getDefiningOp()) != nullptr;
+}
+
+/// A reshaped matrix could not be packed in panels.
+bool ReshapeFolder::isPacked(Value value) {
+  auto argument = dyn_cast<BlockArgument>(skipViews(value));
   return argument && function.getArgAttr(argument.getArgNumber(), kPackedAttr);
 }
 
@@ -247,6 +257,9 @@ bool ReshapeFolder::splitLoops(linalg::GenericOp nest, OpOperand &operand,
   for (auto index : nest.getBody()->getOps<linalg::IndexOp>())
     if (isSplit(index.getDim()))
       return false;
+  for (unsigned loop : llvm::seq(nest.getNumLoops()))
+    if (isSplit(loop) && isWidenedAlong(nest, loop))
+      return false;
 
   struct Split {
     SymbolicShape shape;
@@ -265,7 +278,7 @@ bool ReshapeFolder::splitLoops(linalg::GenericOp nest, OpOperand &operand,
       if (!dim || !isSplit(loop))
         split.shape.push_back(size);
       else if (size == wholes[loop] && !isPacked(value) &&
-               !value.getDefiningOp<WindowsOp>())
+               !value.getDefiningOp<WindowsOp>() && !isRepetition(value))
         split.shape.append(parts[loop]);
       else
         return false;
@@ -368,6 +381,13 @@ static bool invitesFusion(Value value) {
   return invites;
 }
 
+/// Whether it stands between a product of integers and what widens its factor.
+static bool hidesBytes(tensor::ExpandShapeOp expand) {
+  return asElementwise(expand.getSrc().getDefiningOp()) &&
+         expand.getType().getElementType().isInteger(32) &&
+         llvm::any_of(expand->getUsers(), leadsToIntegerProduct);
+}
+
 /// Moves each expansion up through the nest that it reads.
 bool ReshapeFolder::hoistExpansions() {
   bool changed = false;
@@ -379,7 +399,7 @@ bool ReshapeFolder::hoistExpansions() {
     linalg::GenericOp nest = source ? asNest(source.getOwner()) : nullptr;
     if (!nest || expand->use_empty() ||
         llvm::any_of(source.getUsers(), llvm::IsaPred<func::ReturnOp>) ||
-        (!asView(nest) && !invitesFusion(expand)))
+        (!asView(nest) && !invitesFusion(expand) && !hidesBytes(expand)))
       continue;
     SymbolicShape shape = sizes.getShape(expand);
     if (!refine(sizes.getShape(source), shape) ||
