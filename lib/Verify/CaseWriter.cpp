@@ -64,7 +64,7 @@ CaseWriter::CaseWriter(const CompiledKernel &kernel, const Oracle &oracle,
     : builder(kernel, mode), kernel(kernel), oracle(oracle), options(options),
       random(options.seed), drawer(kernel.signature, oracle.agreement, random) {
   builder.job.zerosMayDiffer = oracle.agreement.zerosMayDiffer;
-  builder.job.nansMayDiffer = oracle.skippingSteps > 0;
+  builder.job.skipsKeys = oracle.skippingSteps > 0;
 }
 
 CaseWriter::Source CaseWriter::drawSource(size_t operand, const Sizes &sizes,

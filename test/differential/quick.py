@@ -10,7 +10,7 @@ import numpy as np
 import epifuse
 from harness import AT_END, ELSEWHERE
 from harness.memory import Memory
-from support import DTYPES, assert_same_bits
+from support import DTYPES
 
 from . import meaning
 from .draw import Draw
@@ -118,7 +118,7 @@ class QuickTrial(Trial):
         where = f"at {sizes}, {layout}, on {threads} thread(s)"
         actual = self._results_of(operands, layout, threads)
         for name, ours, right in zip(self.program.results, actual, expected, strict=True):
-            assert_same_bits(ours, right, f"{name}: the kernel against NumPy {where}")
+            self._assert_right(ours, right, f"{name}: the kernel against NumPy {where}")
         self._count_call(sizes, expected, {"calls with two threads": threads > 1})
         if draw.chance(0.3) and (spoiled := self._spoil_an_index(sizes, operands)):
             with contextlib.suppress(IndexError):

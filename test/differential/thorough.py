@@ -86,7 +86,7 @@ class ThoroughTrial(Trial):
         compared = zip(actual, lowered_results, expected, strict=True)
         for name, (ours, lowered, right) in zip(runner.program.results, compared, strict=True):
             assert_same_bits(lowered, right, f"{name}: the scalar lowering against NumPy {where}")
-            assert_same_bits(ours, right, f"{name}: the kernel against both oracles {where}")
+            self._assert_right(ours, right, f"{name}: the kernel against both oracles {where}")
         self._count_call(
             sizes, expected, self._reached(runner, schedules, sizes, options, expected)
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from harness import Program
 from harness.program import evaluate
-from support import DTYPES
+from support import DTYPES, assert_same_bits
 
 from . import meaning
 from .sizes import draw_sizes, meet_needs
@@ -33,6 +33,7 @@ class Trial:
         # What the program has, and what its calls reached.
         self.features, self.counts = set(expression.features), Counter()
         self.large_work, self.program = large_work, None
+        self.has_tiny_values = False
         self._draw_what_is_static()
 
     @property
@@ -62,6 +63,7 @@ class Trial:
         mixture, exact = self.draw.weighted(MIXTURES), "--reassociate" in self.settings.options
         if self.expression.must_be_finite and "special" in mixture:
             mixture = "ordinary"
+        self.has_tiny_values |= mixture == "tiny"
         operands = self.expression.operands
         return {
             name: draw_values(self.draw, operands[name], sizes, mixture, exact_sums=exact)
@@ -71,6 +73,12 @@ class Trial:
     def _operands(self, sizes):
         names = [name for name in self.expression.operands if name not in self.constants]
         return self._values(names, sizes) | self.constants
+
+    def _assert_right(self, ours, right, context):
+        if self.expression.must_be_finite and self.has_tiny_values:
+            # A sum that has underflowed to -0 keeps its sign if the last keys are skipped.
+            ours = np.where((ours == 0) & (right == 0), right, ours)
+        assert_same_bits(ours, right, context)
 
     def _program(self):
         def describe(name, shape, kind):

@@ -39,6 +39,7 @@ def verify(*arguments):
         ["concat((old, new), axis=-1)", "old=MxPxi8", "new=MxSxi8"],
         ["attention(q, k, v, mask=m)", *HEADS, "m=MxNxf32"],
         ["attention(q, k, v, mask=where(m, 0.0, -inf))", *HEADS, "m=Nxi64"],
+        ["softmax(q @ k.mT + m) @ (v * 1e-44)", *HEADS, "m=Nxf32"],
     ],
     ids=lambda arguments: arguments[0],
 )

@@ -40,10 +40,10 @@ static bool agree(uint64_t actualBits, uint64_t expectedBits, uint32_t type) {
   float actual = valueOf(actualBits, type);
   float expected = valueOf(expectedBits, type);
   if (__builtin_isnan(expected))
-    return __builtin_isnan(actual) || JOB->nansMayDiffer;
+    return __builtin_isnan(actual) || JOB->skipsKeys;
   if (tolerance > 0 && __builtin_fabsf(actual - expected) <= tolerance)
     return true;
-  return JOB->zerosMayDiffer && actual == expected;
+  return (JOB->zerosMayDiffer || JOB->skipsKeys) && actual == expected;
 }
 
 static void printElement(const unsigned char *element, size_t bytes) {

@@ -94,8 +94,9 @@ enum { JobRefused = 64 };
 struct Job {
   uint32_t mode;
   uint32_t zerosMayDiffer;
-  /// An expected NaN may come from a hidden key, which the kernel skips.
-  uint64_t nansMayDiffer;
+  /// A hidden key, which the kernel skips, may cause an expected NaN, or turn
+  /// a sum of -0 into +0.
+  uint64_t skipsKeys;
   struct JobList title;
   struct JobList features;   // of CpuFeature
   struct JobList sizeNames;  // of JobList
