@@ -217,23 +217,26 @@ _OPERATORS = {
 }
 
 
-def needed_names(source):
-    """The names whose elements the results depend on. A gather at any other is not checked."""
+def checked_indices(source):
+    """The names that index a gather whose elements the results depend on. No other is checked."""
 
-    def names_in(node):
+    def uses_in(node, as_index):
         match node:
             case ast.Attribute(_, "shape") | ast.BinOp(_, ast.Pow(), ast.Constant(0)):
                 return set()
             case ast.Name(name):
-                return {name}
-        return set().union(*map(names_in, ast.iter_child_nodes(node)))
+                return {(name, as_index)}
+            case ast.Subscript(array, index):
+                return uses_in(array, as_index) | uses_in(index, True)
+        return set().union(*(uses_in(child, as_index) for child in ast.iter_child_nodes(node)))
 
     *assignments, last = ast.parse(source).body
-    needed = names_in(last)
+    uses = uses_in(last, False)
     for assignment in reversed(assignments):
-        if assignment.targets[0].id in needed:
-            needed |= names_in(assignment.value)
-    return needed
+        for as_index in False, True:
+            if (assignment.targets[0].id, as_index) in uses:
+                uses |= uses_in(assignment.value, as_index)
+    return {name for name, as_index in uses if as_index}
 
 
 def evaluate(source, operands):

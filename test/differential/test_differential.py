@@ -48,13 +48,14 @@ def test_every_function_is_drawn():
     [
         ("(a[i] @ w) ** 2", True),
         ("(a[i] @ w) ** 0", False),
+        ("(a[i] @ w) ** 0 - i", False),
         ("t = a[i]; t ** 0 @ w, t", True),
         ("t = a[i]; broadcast_to(w[0], t.shape)", False),
     ],
 )
 def test_an_index_is_checked_just_where_a_trial_expects_it(source, is_checked):
     operands = {"a": np.ones((3, 4), np.float32), "w": np.ones((4, 4), np.float32)}
-    assert ("i" in meaning.needed_names(source)) == is_checked
+    assert ("i" in meaning.checked_indices(source)) == is_checked
     with pytest.raises(AssertionError, match="range") if is_checked else nullcontext():
         run_program(source, operands | {"i": np.int32([3])}, results=1 + source.endswith(", t"))
 

@@ -113,7 +113,7 @@ class Trial:
         """A dict of one operand with an index that NumPy would refuse, or None."""
         expression = self.expression
         names = [name for name, x in expression.operands.items() if x.role == "index"]
-        needed = meaning.needed_names(expression.source) - self.constants.keys()
+        needed = meaning.checked_indices(expression.source) - self.constants.keys()
         names = [name for name in names if name in needed]
         shapes = [*expression.between, *(x.shape for x in expression.operands.values())]
         if not names or any(0 in evaluate(shape, sizes) for shape in shapes):
